@@ -1,0 +1,1 @@
+"""Sources of rows, cut into chunks that yield Arrow batches."""

@@ -1,0 +1,1 @@
+"""Drivers that decide which passes a fit or an update needs."""

@@ -1,0 +1,1 @@
+"""Running passes over the data."""
