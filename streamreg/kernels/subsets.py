@@ -12,24 +12,34 @@ import numpy as np
 from streamreg.arrays import Floats, Ints
 from streamreg.kernels.jit import helper, kernel
 
-# A term with less of its variance left unexplained is aliased, and cannot join a set.
+# No term of a set may have less of its variance left unexplained by the others.
 ALIASED = 1e-10
 # Gains this close, in proportion, are ties.
 TIE = 1e-13
+# A gain's rounding error, per unit of b'b. Discounting it keeps ties from going to ill-conditioned sets.
+ROUNDING = 1e-15
 # Past this variance inflation an inverse loses too many digits to be updated.
 INFLATION = 1e8
 # Singular nodes with fewer free terms are enumerated, which is quicker than bounding them.
 _ENUMERATED = 12
+# A pivot this small prompts a check of the whole set's independence.
+_SUSPECT = 1e-5
 
 
 @kernel("f8[2] i8 i8[1] f8[2]! f8[2]! f8[2]!")
-def add_term(system: Floats, term: int, active: Ints, fits: Floats, inverse: Floats, left: Floats) -> None:
-    """Append `term` to the set `active`.
+def add_term(system: Floats, term: int, active: Ints, fits: Floats, inverse: Floats, left: Floats) -> bool:
+    """Append `term` to the set `active`, unless that would leave a term aliased.
 
     `fits` is H times the set's rows of `system`. `left` holds the first row and the diagonal of the Schur
     complement, and a row of scratch.
     """
     size, width = len(active), len(system)
+    if not left[1, term] > ALIASED:
+        return False
+    scale = 1.0 / left[1, term]
+    for i in range(size):
+        if (inverse[i, i] + fits[i, term] ** 2 * scale) * ALIASED > 1.0:
+            return False
     for j in range(width):
         left[2, j] = system[term, j]
     for i in range(size):
@@ -37,7 +47,6 @@ def add_term(system: Floats, term: int, active: Ints, fits: Floats, inverse: Flo
         row = system[active[i]]
         for j in range(width):
             left[2, j] -= weight * row[j]
-    scale = 1.0 / left[1, term]
     for j in range(width):
         fits[size, j] = left[2, j] * scale
         left[0, j] -= left[2, 0] * fits[size, j]
@@ -51,6 +60,7 @@ def add_term(system: Floats, term: int, active: Ints, fits: Floats, inverse: Flo
             inverse[i, j] -= weight * inverse[size, j]
         for j in range(width):
             fits[i, j] -= weight * fits[size, j]
+    return True
 
 
 @kernel("i8 i8 f8[2]! f8[2]! f8[2]!")
@@ -111,7 +121,7 @@ def branch_and_bound(system: Floats, rank: int, budget: int, gains: Floats, mask
             schur[0, i, j] = system[i, j]
     nodes[0, 0], nodes[0, 1], nodes[0, 2], nodes[0, 3] = terms, 0, -1, 0
     inverse[0, 0, 0] = math.inf
-    level = np.int64(0)
+    level = int(np.int64(0))  # A literal 0 would compile each helper twice.
     while level >= 0 and budget > 0:
         free, chosen, sizes, inverted = nodes[level, 0], nodes[level, 1], nodes[level, 2], nodes[level, 3]
         budget -= free * free + 32
@@ -124,7 +134,7 @@ def branch_and_bound(system: Floats, rank: int, budget: int, gains: Floats, mask
         if inverted and sizes:
             sizes, pick = _close_sizes(inverse, level, free, sizes, gains, work)
         if sizes >> (level + 2) & 1:
-            _offer_pairs(schur, bits, level, free, chosen, gains, masks)
+            _offer_pairs(system, schur, bits, level, free, chosen, gains, masks)
         sizes = sizes >> (level + 3) << (level + 3)
         if not sizes:
             level -= 1
@@ -139,11 +149,14 @@ def branch_and_bound(system: Floats, rank: int, budget: int, gains: Floats, mask
                 for j in range(free):
                     inverse[level + 1, i, j] = inverse[level, i, j]
             _eliminate(inverse, level, level, free)
-        if schur[level, free, free] > ALIASED:
+        pivot, chosen = schur[level, free, free], chosen | bits[level, free]
+        if ALIASED < pivot < _SUSPECT:
+            budget -= level**3
+            pivot = pivot if _value(system, chosen)[0] > -math.inf else 0.0
+        if pivot > ALIASED:
             _eliminate(schur, level, level + 1, free)
             for i in range(free):
                 bits[level + 1, i] = bits[level, i]
-            chosen |= bits[level, free]
             level += 1
             nodes[level, 0], nodes[level, 1], nodes[level, 2], nodes[level, 3] = (
                 free - 1,
@@ -151,7 +164,7 @@ def branch_and_bound(system: Floats, rank: int, budget: int, gains: Floats, mask
                 sizes,
                 inverted,
             )
-    return bool(level < 0)
+    return level < 0
 
 
 @helper
@@ -248,7 +261,7 @@ def _close_sizes(
 
 @helper
 def _offer_pairs(
-    schur: Floats, bits: Ints, level: int, free: int, chosen: int, gains: Floats, masks: Ints
+    system: Floats, schur: Floats, bits: Ints, level: int, free: int, chosen: int, gains: Floats, masks: Ints
 ) -> None:
     """Value the chosen terms with every two of the free ones."""
     for i in range(2, free + 1):
@@ -256,25 +269,44 @@ def _offer_pairs(
             continue
         scale = 1.0 / schur[level, i, i]
         gain = schur[level, 0, i] ** 2 * scale - schur[level, 0, 0]
-        need = gains[level + 2, -1] - gain
+        need = gains[level + 2, -1] * (1.0 + TIE) - gain
         for j in range(1, i):
             weight = schur[level, i, j] * scale
             slope = schur[level, 0, j] - weight * schur[level, 0, i]
             variance = schur[level, j, j] - weight * schur[level, i, j]
             if slope * slope > need * variance and variance > ALIASED:
-                mask = chosen | bits[level, i] | bits[level, j]
-                _offer(gain + slope * slope / variance, mask, gains[level + 2], masks[level + 2])
+                _offer(system, chosen | bits[level, i] | bits[level, j], gains[level + 2], masks[level + 2])
 
 
 @helper
-def _offer(gain: float, mask: int, gains: Floats, masks: Ints) -> None:
-    place = len(gains) - 1
-    if gain <= gains[place]:
-        return
+def _value(system: Floats, mask: int) -> tuple[float, float]:
+    """A set's gain, found afresh, and its rounding error. The gain is minus infinity if a term is aliased."""
+    terms, size, error = np.zeros(len(system), np.int64), int(np.int64(0)), 0.0
+    for term in range(1, len(system)):
+        if mask >> term & 1:
+            size += 1
+            terms[size] = term
+    h = np.empty((1, size + 1, size + 1))
+    for i in range(size + 1):
+        for j in range(size + 1):
+            h[0, i, j] = system[terms[i], terms[j]]
+    _invert(h, h, int(np.int64(0)), size)
+    for k in range(1, size + 1):
+        if not 0.5 < h[0, k, k] <= 1.0 / ALIASED:
+            return -math.inf, 0.0
+        error += ROUNDING * h[0, 0, k] ** 2
+    return h[0, 0, 0], error
+
+
+@helper
+def _offer(system: Floats, mask: int, gains: Floats, masks: Ints) -> None:
     for held in masks:
         if held == mask:
             return
-    while place > 0 and gains[place - 1] < gain:
+    (gain, error), place = _value(system, mask), len(gains) - 1
+    if gain - error <= gains[place]:
+        return
+    while place > 0 and gains[place - 1] < gain - error:
         gains[place], masks[place] = gains[place - 1], masks[place - 1]
         place -= 1
     gains[place], masks[place] = gain, mask

@@ -10,6 +10,7 @@ from streamreg.errors import OptionError
 from streamreg.kernels.subsets import (
     ALIASED,
     INFLATION,
+    ROUNDING,
     TIE,
     add_term,
     branch_and_bound,
@@ -144,7 +145,8 @@ class _Walk:
 
     @property
     def gain(self) -> float:
-        return -float(self.left[0, 0])
+        coef = self.fits[: self.size, 0]
+        return -float(self.left[0, 0] + ROUNDING * coef @ coef)
 
     def rebuild(self, terms: Sequence[int]) -> None:
         """Start afresh, without the rounding that updates have gathered."""
@@ -154,9 +156,8 @@ class _Walk:
 
     def add(self, term: int) -> bool:
         """Add a term unless it is aliased."""
-        if not self.left[1, term] > ALIASED:
+        if not add_term(self.system, term, self.active, self.fits, self.inverse, self.left):
             return False
-        add_term(self.system, term, self.active, self.fits, self.inverse, self.left)
         self.places[self.size] = term
         self.size += 1
         return True
@@ -181,9 +182,9 @@ class _Walk:
         while self.size > size:
             self.drop(int(np.argmin(self.fits[: self.size, 0] ** 2 / self.inverse.diagonal()[: self.size])))
         while self.size < size:
-            slope, variance = self.left[:2, 1:]
-            gains = np.where(variance > ALIASED, slope**2 / np.maximum(variance, ALIASED), -1.0)
-            if not self.add(int(gains.argmax()) + 1):
+            terms = np.flatnonzero(self.left[1] > ALIASED)
+            gains = self.left[0, terms] ** 2 / self.left[1, terms]
+            if not any(map(self.add, terms[np.argsort(-gains, kind="stable")].tolist())):
                 return
 
     def swaps(self) -> Floats:
@@ -199,8 +200,12 @@ class _Walk:
         place, term = divmod(int(changes.argmax()), len(self.system))
         if not changes[place, term] > TIE * self.gain:
             return False
+        old = int(self.places[place])
         self.drop(place)
-        return self.add(term)
+        if self.add(term):
+            return True
+        self.add(old)
+        return False
 
 
 class _LocalSearch:
@@ -244,24 +249,30 @@ class _LocalSearch:
             if len(support) < size or support in self.visited:
                 return
             self.visited.add(support)
-            self._record({support: walk.gain}, size)
+            self._record(size)
             if not walk.swap_best():
                 break
         if self.keep > 1 and walk.size == size:
-            self._record(self._neighbours(), size)
+            self._visit_neighbours(size)
 
-    def _neighbours(self) -> dict[Support, float]:
+    def _visit_neighbours(self, size: int) -> None:
+        """Record the best sets one swap away."""
         changes, active = self.walk.swaps(), self.walk.active.tolist()
         best = np.argpartition(changes, -min(self.keep, changes.size), axis=None)[-self.keep :]
-        return {
-            tuple(sorted([*active[:place], term, *active[place + 1 :]])): self.walk.gain
-            + changes[place, term]
-            for place, term in (divmod(index, changes.shape[1]) for index in best.tolist())
-            if changes[place, term] > -np.inf
-        }
+        gains = self.walk.gain + changes.ravel()[best]
+        for index, gain in zip(best.tolist(), gains):
+            known = list(self.leaders[size].values())
+            if gain > (known[-1] if len(known) == self.keep else -np.inf):
+                place, term = divmod(index, changes.shape[1])
+                self.walk.move_to((*active[:place], term, *active[place + 1 :]))
+                self._record(size)
+        self.walk.move_to(tuple(active))
 
-    def _record(self, gains: dict[Support, float], size: int) -> None:
+    def _record(self, size: int) -> None:
+        if self.walk.size < size:
+            return
         if size == len(self.leaders):
             self.leaders.append({})
-        ranked = sorted((self.leaders[size] | gains).items(), key=lambda item: -item[1])
+        self.leaders[size][self.walk.support] = self.walk.gain
+        ranked = sorted(self.leaders[size].items(), key=lambda item: -item[1])
         self.leaders[size] = dict(ranked[: self.keep])

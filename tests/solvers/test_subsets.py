@@ -130,3 +130,16 @@ def test_no_single_swap_improves_a_local_answer(rows):
         swaps = [[*best - {old}, new] for old in best for new in set(range(80)) - best]
         assert loss <= losses(x, y, swaps).min()
         assert len(candidates) == 3 and (np.diff(losses(x, y, candidates)) > 0).all()
+
+
+@pytest.mark.parametrize("shape", ["powers", "wide"])
+def test_sets_that_are_singular_to_rounding_are_never_chosen(shape):
+    rng = np.random.default_rng(0)
+    x = rng.random((200, 1)) ** np.arange(1, 21) if shape == "powers" else draw(0, 20, 300)[0]
+    y = np.sin(9 * x[:, 0]) + 0.1 * rng.normal(size=len(x))
+    x, y = x - x.mean(axis=0), y - y.mean()
+    found = solve(x, y, range(25), keep=3)
+    fitted = x @ found.coef.T
+    assert_allclose(found.loss, 0.5 * (fitted**2).sum(axis=0) - y @ fitted, rtol=1e-6)
+    assert (np.diff(found.loss) < 1e-6 * y @ y).all()
+    assert max(len(support) for best in found.candidates for support in best) < len(x)
