@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from streamreg.errors import DataError
 
 Kind = Literal["number", "boolean", "text", "temporal", "nested", "null"]
 Column = Any  # A pyarrow Array, or a contiguous float64 NumPy array in which NaN is missing.
@@ -48,29 +50,78 @@ class FileRecord:
     checksum: int  # 64-bit hash of the column chunks that the scan reads.
 
 
+@dataclass
+class Reading:
+    """What a task lends to its chunk, and what the chunk leaves there."""
+
+    threads: int = 1  # Cores that decoding may use. The batches do not depend on it.
+    needed: Any = None  # The value of the chunk's entry in `Scan.dependencies`.
+    checksums: dict[int, int] | None = None  # By file number. None when they are not wanted.
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What was read by some tasks of a pass."""
+
+    n_rows: int = 0
+    checksums: Mapping[int, int] = field(default_factory=dict)
+    whole: bool = True  # False when a task stopped before its last batch.
+
+    def __add__(self, other: "Receipt") -> "Receipt":
+        checksums = dict(self.checksums)
+        for number, checksum in other.checksums.items():
+            checksums[number] = checksums.get(number, 0) + checksum
+        return Receipt(self.n_rows + other.n_rows, checksums, self.whole and other.whole)
+
+
 class Chunk(Protocol):
     """One task's share of the rows. It pickles, and can be read any number of times."""
 
-    def read(self) -> Iterator[Any]: ...
+    @property
+    def memory(self) -> int:
+        """About how many bytes reading it holds at once."""
+
+    def read(self, reading: Reading | None = None) -> Iterator[Any]:
+        """Batches, or anything else with `n_rows`."""
 
 
 class Scan(ABC):
-    """Chosen columns of a source, cut into chunks, in file order and then row order."""
+    """Chosen columns of a source, cut into chunks, in file order and then row order.
+
+    A subclass must set `columns`, `n_rows` and `chunks`. The rest has defaults.
+    """
 
     columns: tuple[str, ...]
     n_rows: int | None  # At most this many rows, where that is known before reading.
+    chunks: Sequence[Chunk]  # At least one. They never depend on the number of threads.
+    local = False  # True when only this process can read the chunks, so that a cluster is not used.
+    wants_checksums = False
+    rows_read: int | None = None  # After the filter. Known once a pass has run.
 
-    @abstractmethod
     def deal(self, folds: int, seed: int) -> "Scan":
         """The same rows, with whole row groups dealt evenly into folds. A chunk lies in one fold."""
+        raise DataError("These rows cannot be dealt into folds by chunk. Use CV(unit='row').")
 
-    @abstractmethod
     def peek(self) -> Batch | None:
         """A few of the first rows, read as cheaply as possible."""
+        return next((batch for chunk in self.chunks for batch in chunk.read()), None)
 
-    @abstractmethod
     def files(self) -> tuple[FileRecord, ...]:
         """The files behind the scan. Their checksums are known once a pass has run over it."""
+        return ()
+
+    def dependencies(self) -> tuple[Mapping[Any, Any], Sequence[Any]]:
+        """A Dask graph, and for each chunk the key in it whose value the chunk needs. Or neither."""
+        return {}, ()
+
+    def finish(self, receipt: Receipt) -> None:
+        """Called after each pass that read every row."""
+        if self.rows_read not in (None, receipt.n_rows):
+            raise DataError(
+                f"The data changed between passes: {self.rows_read:,} rows, then {receipt.n_rows:,}. "
+                "Write it to Parquet first, or persist it."
+            )
+        self.rows_read = receipt.n_rows
 
 
 class Source(ABC):

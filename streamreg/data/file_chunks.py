@@ -1,0 +1,100 @@
+"""One task's share of some Parquet files."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from streamreg import limits
+from streamreg.data import batches, columns, hive, row_groups
+from streamreg.data.base import Batch, Reading
+from streamreg.data.batches import Segment, Selection
+from streamreg.data.filesystem import concurrently
+from streamreg.data.listing import Entry
+from streamreg.data.row_groups import Piece
+
+_Label = tuple[Entry, Segment]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What all the chunks of a scan share."""
+
+    selection: Selection
+    key_types: Mapping[str, Any]
+    width: int
+    by_partition: bool
+
+
+@dataclass(frozen=True)
+class FileChunk:
+    plan: Plan
+    pieces: Sequence[Piece]
+    memory: int
+    fold: int = -1
+
+    def read(self, reading: Reading | None = None) -> Iterator[Batch]:
+        reading = reading or Reading()
+        full = batches.batch_rows(self.plan.width) * self.plan.width
+        has_room = self.memory <= limits.READ_BYTES // 2 or all(map(_streams, self.pieces))
+        if reading.threads > 1 and has_room and self.memory > full and self._has_many_batches():
+            return _prefetch(self._batches(reading))
+        return self._batches(reading)
+
+    def peek(self) -> Batch | None:
+        with closing(self._batches(Reading(), peek=True)) as found:
+            batch = next(found, None)
+        return batch and batches.head(batch)
+
+    def _has_many_batches(self) -> bool:
+        return len(self.pieces) > 1 or any(len(one.groups) > 1 or _streams(one) for one in self.pieces)
+
+    def _batches(self, reading: Reading, peek: bool = False) -> Generator[Batch, None, None]:
+        few = 1 if peek else batches.few_rows(self.plan.width)
+        with closing(self._parts(reading, peek)) as parts:
+            for table, labels in batches.join_small(parts, few):
+                batch = self._batch(table, labels)
+                del table
+                if batch is not None:
+                    yield batch
+                del batch
+
+    def _parts(self, reading: Reading, peek: bool) -> Generator[tuple[Any, int, str, _Label], None, None]:
+        files = [piece.file for piece in self.pieces]
+        ahead = not peek and any(file.entry.store for file in files)
+        contents = (
+            concurrently(row_groups.small_content, files) if ahead else map(row_groups.small_content, files)
+        )
+        for piece, content in zip(self.pieces, contents):
+            entry = piece.file.entry
+            first = batches.first_id(piece.file.digest, entry.keys)
+            partition = entry.partition if self.plan.by_partition else ""
+            for table, start, n_rows in row_groups.decode(piece, content, reading, peek):
+                yield table, n_rows, partition, (entry, Segment(entry.path, first + start, n_rows))
+                del table
+
+    def _batch(self, table: Any, labels: list[_Label]) -> Batch | None:
+        plan, entry, segments = self.plan, labels[0][0], [segment for _, segment in labels]
+        origin = entry.path if labels[-1][0] is entry else f"{entry.path} or a file after it"
+        named = zip(table.schema.names, table.columns)
+        values = {name: columns.normalise(column, name, origin) for name, column in named}
+        for name, arrow_type in plan.key_types.items():
+            if name not in values:
+                texts = [dict(entry.keys)[name] for entry, _ in labels]
+                values[name] = hive.key_column(texts, [segment.n_rows for segment in segments], arrow_type)
+        return plan.selection.batch(values, segments, entry.partition if plan.by_partition else "", self.fold)
+
+
+def _streams(piece: Piece) -> bool:
+    return piece.projection.streams(max(group.n_rows for group in piece.groups))
+
+
+def _prefetch(source: Generator[Batch, None, None]) -> Iterator[Batch]:
+    """Decode the next batch while this one is in use."""
+    with closing(source), ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, source, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, source, None)
+            yield batch
+            del batch

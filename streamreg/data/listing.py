@@ -1,0 +1,270 @@
+"""Finding the files behind paths, globs and URLs, without opening any."""
+
+import glob
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from streamreg.data import hive
+from streamreg.data.base import FileRecord
+from streamreg.data.filesystem import Options, Store, concurrently, is_url, redact, resolve, stamp_of
+from streamreg.errors import DataError
+
+_DIGITS = re.compile(r"([0-9]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file as it was listed."""
+
+    path: str  # Absolute, or a URL without credentials.
+    keys: hive.Keys
+    size: int
+    stamp: str
+    partition: str = ""  # The folders that gave the keys, as written on disk.
+    location: str = field(default="", repr=False, compare=False)  # The path within its filesystem.
+    store: Store | None = field(default=None, repr=False, compare=False)  # None for a local file.
+
+
+@dataclass(frozen=True)
+class FileList:
+    """Files in reading order: inputs as given, and within each by name, `part-2` before `part-10`."""
+
+    entries: tuple[Entry, ...]
+    roots: tuple[str, ...]  # The folders that were listed whole. Files and globs have none.
+    key_types: Mapping[str, Any]
+    columns: frozenset[str] | None = None  # Those that a pyarrow Dataset shows.
+
+    def select(self, entries: Iterable[Entry]) -> "FileList":
+        return replace(self, entries=tuple(entries))
+
+
+class _Found(NamedTuple):
+    base: str  # Hive keys are the folders below this one.
+    entries: list[Entry]
+    is_folder: bool = False
+
+
+def list_files(data: Any, storage_options: Options = None, *, keys: Collection[str] = ()) -> FileList | None:
+    """The files of `data`, or None when it is something else.
+
+    Hive keys are the folders below the path given. Those named in `keys` count above it too, so that
+    `flights/month=1` can be given to a model fitted on `flights`.
+    """
+    if isinstance(data, FileList):
+        return data
+    if type(data).__name__ == "FileSystemDataset":
+        return _list_dataset(data)
+    paths = list(data) if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        return None
+    if not paths:
+        raise DataError("The list of files is empty. Give at least one Parquet file or folder.")
+    found = [_find(os.fspath(path), storage_options) for path in paths]
+    entries = _with_keys(found, {*keys, *_keys_between(found)})
+    roots = tuple(one.base for one in found if one.is_folder)
+    return FileList(entries, roots, hive.infer_types({entry.keys: None for entry in entries}))
+
+
+def from_records(records: Sequence[FileRecord], storage_options: Options = None) -> FileList:
+    """The recorded files with their recorded keys, and the size and stamp that they have now."""
+
+    def find(record: FileRecord) -> Entry:
+        store = Store(record.path, storage_options) if is_url(record.path) else None
+        location = resolve(record.path, storage_options)[1] if store else record.path
+        return replace(_entry(record.path, location, store), keys=record.keys)
+
+    remote = any(is_url(record.path) for record in records)
+    entries = tuple(concurrently(find, records) if remote else map(find, records))
+    return FileList(entries, (), hive.infer_types(record.keys for record in records))
+
+
+def current_state(path: str, location: str, store: Store | None) -> tuple[int, str]:
+    """A file's size and stamp."""
+    try:
+        if store is not None:
+            info = store.info(path, location)
+            return info["size"], stamp_of(info)
+        status = os.stat(location)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return status.st_size, str(status.st_mtime_ns)
+
+
+def unreadable(path: str, error: OSError) -> DataError:
+    if isinstance(error, FileNotFoundError):
+        return DataError(f"{path} does not exist, or no longer does. Check the path.")
+    return DataError(f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions.")
+
+
+def _entry(path: str, location: str, store: Store | None) -> Entry:
+    return Entry(path, (), *current_state(path, location, store), "", location, store)
+
+
+def _find(path: str, options: Options) -> _Found:
+    if not path or "\0" in path:
+        raise DataError(f"{path!r} is not a path. Give a Parquet file or folder.")
+    if path.startswith(("file://", "local://")):
+        path = path.split("://", 1)[1]
+    try:
+        if is_url(path):
+            found = _find_remote(path, options)
+        else:
+            found = _find_local(os.path.abspath(os.path.expanduser(path)))
+    except OSError as error:
+        raise unreadable(redact(path if is_url(path) else error.filename or path), error) from None
+    if not found.entries:
+        raise DataError(f"There are no Parquet files in {redact(path)}. Check the path.")
+    found.entries.sort(key=_natural_order)
+    return found
+
+
+def _natural_order(entry: Entry) -> tuple[list[Any], str]:
+    pieces: list[Any] = _DIGITS.split(entry.path)
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces, entry.path
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$")
+
+
+def _is_shown(location: str, base: str) -> bool:
+    return not any(map(_is_hidden, location[len(base) :].replace(os.sep, "/").split("/")))
+
+
+def _glob_base(pattern: str) -> str:
+    return os.path.dirname(re.split(r"[*?\[]", pattern)[0])
+
+
+def _find_local(path: str) -> _Found:
+    if os.path.isdir(path):
+        return _Found(path, list(_walk(path)), is_folder=True)
+    if os.path.exists(path) or not glob.has_magic(path):
+        return _Found(os.path.dirname(path), [_entry(path, path, None)])
+    base = path
+    while not os.path.isdir(base):  # A folder that exists is meant literally, brackets and all.
+        base = os.path.dirname(base)
+    entries: dict[str, Entry] = {}
+    for match in glob.iglob(glob.escape(base) + path[len(base) :], recursive=True):
+        if _is_shown(match, base):
+            inside = _walk(match) if os.path.isdir(match) else [_entry(match, match, None)]
+            entries.update((entry.path, entry) for entry in inside)
+    return _Found(base, list(entries.values()))
+
+
+def _walk(folder: str, above: tuple[tuple[int, int], ...] = ()) -> Iterator[Entry]:
+    """Links are followed, except back into a folder that holds them."""
+    with os.scandir(folder) as listing:
+        items = [item for item in listing if not _is_hidden(item.name)]
+    for item in items:
+        status = item.stat()
+        if not stat.S_ISDIR(status.st_mode):
+            yield Entry(item.path, (), status.st_size, str(status.st_mtime_ns), "", item.path)
+        elif not (item.is_symlink() and _leads_back(item.path, folder, above)):
+            yield from _walk(item.path, (*above, (status.st_dev, status.st_ino)))
+
+
+def _leads_back(link: str, folder: str, above: tuple[tuple[int, int], ...]) -> bool:
+    status, target = os.stat(link), os.path.join(os.path.realpath(link), "")
+    inside = os.path.join(os.path.realpath(folder), "").startswith(target)
+    return inside or (status.st_dev, status.st_ino) in above
+
+
+def _find_remote(url: str, options: Options) -> _Found:
+    store, shown = Store(url, options), redact(url).rstrip("/")
+    filesystem, location = resolve(url, options)
+    location = location.rstrip("/")
+    prefix = shown.removesuffix(location) if shown.endswith(location) else None
+
+    def path_of(name: str) -> str:
+        return redact(filesystem.unstrip_protocol(name)) if prefix is None else prefix + name
+
+    base, infos, is_folder = store.request(shown, lambda filesystem: _search(filesystem, location))
+    entries = [
+        Entry(path_of(name), (), info["size"], stamp_of(info), "", name, store)
+        for name, info in infos.items()
+        if info["type"] == "file" and not name.endswith("/") and (name == location or _is_shown(name, base))
+    ]
+    if any(entry.size is None for entry in entries):
+        raise DataError(f"The server does not give the size of {shown}. Download the data first.")
+    return _Found(path_of(base), entries, is_folder)
+
+
+def _search(filesystem: Any, location: str) -> tuple[str, dict[str, Any], bool]:
+    filesystem.invalidate_cache()
+    try:
+        info = filesystem.info(location)
+    except FileNotFoundError:
+        if not glob.has_magic(location):
+            raise
+        matches = filesystem.glob(location, detail=True)
+        for name in [name for name, match in matches.items() if match["type"] == "directory"]:
+            matches.update(filesystem.find(name, detail=True))
+        return _glob_base(location), matches, False
+    if info["type"] == "file":
+        return posixpath.dirname(location), {location: info}, False
+    return location, filesystem.find(location, detail=True), True
+
+
+def _key_names(folder: str) -> set[str]:
+    return {name for name, _ in hive.parse_keys(hive.key_folders(folder.replace(os.sep, "/")))}
+
+
+def _keys_between(found: list[_Found]) -> set[str]:
+    """Keys that all the inputs have between their common folder and themselves."""
+    folders = [one.base.replace(os.sep, "/").split("/") for one in found]
+    shared = len(os.path.commonprefix(folders))
+    return set.intersection(*(_key_names("/".join(folder[shared:])) for folder in folders))
+
+
+def _with_keys(found: list[_Found], outer: set[str]) -> tuple[Entry, ...]:
+    entries: dict[str, Entry] = {}
+    for base, files, _ in found:
+        above = [name for name in hive.key_folders(base.replace(os.sep, "/")) if _key_names(name) & outer]
+        parsed: dict[str, tuple[hive.Keys, str]] = {}
+        for file in files:
+            folder = file.path[len(base) :].replace(os.sep, "/").rpartition("/")[0]
+            if folder not in parsed:
+                folders = above + hive.key_folders(folder)
+                parsed[folder] = hive.parse_keys(folders), "/".join(folders)
+            keys, partition = parsed[folder]
+            entry = Entry(file.path, keys, file.size, file.stamp, partition, file.location, file.store)
+            if entries.setdefault(file.path, entry) is not entry and "?" not in file.location:
+                raise DataError(f"{file.path} is given twice, so its rows would count twice. Give it once.")
+            if entries[file.path] is not entry:  # URLs that differ only in their queries.
+                entries[file.location] = entry
+    return tuple(entries.values())
+
+
+def _list_dataset(dataset: Any) -> FileList | None:
+    """The files of a pyarrow Dataset, unless it is more than a set of whole Parquet files."""
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+    from fsspec.implementations.arrow import ArrowFSWrapper
+
+    if not isinstance(dataset.format, ds.ParquetFileFormat) or dataset.filesystem is None:
+        return None
+    try:
+        fragments = list(dataset.get_fragments())
+        if not fragments or any(one.num_row_groups != one.metadata.num_row_groups for one in fragments):
+            return None
+    except (ValueError, OSError):  # It has a filter, or a damaged file that reading will name.
+        return None
+    name = dataset.filesystem.type_name
+    store = None if name == "local" else Store(name, given=ArrowFSWrapper(dataset.filesystem))
+    entries, types = [], {}
+    for fragment in fragments:
+        location = fragment.path if store else os.path.abspath(fragment.path)
+        values = ds.get_partition_keys(fragment.partition_expression)
+        names = [name for name in dataset.schema.names if name in values]
+        keys = tuple((name, None if values[name] is None else str(values[name])) for name in names)
+        entry = _entry(f"{name}://{location}" if store else location, location, store)
+        entries.append(replace(entry, keys=keys, partition=hive.folder_of(keys)))
+        types.update({name: dataset.schema.field(name).type for name in names})
+    types = {name: kind.value_type if pa.types.is_dictionary(kind) else kind for name, kind in types.items()}
+    return FileList(tuple(entries), (), types, frozenset(dataset.schema.names))

@@ -1,0 +1,132 @@
+"""Arrow streams, which may give their rows only once: kept in memory up to a budget, then on disk."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO, Any
+
+import pyarrow as pa
+
+from streamreg import limits
+from streamreg.data import batches, frames
+from streamreg.data.base import Column, Scan
+from streamreg.data.columns import normalise
+from streamreg.data.frames import ORIGIN, Frame
+from streamreg.data.memory import BlockScan, FrameSource
+from streamreg.errors import DataError, StreamregError
+
+# Given the names of the columns, yields Arrow tables that hold at least those.
+Opener = Callable[[Sequence[str]], Iterable[Any]]
+
+
+class _Spool:
+    """Buffers to read again. Its file has no name, so that nothing is left however the process ends."""
+
+    def __init__(self) -> None:
+        self._room = limits.KEEP_BYTES // 2
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def add(self, buffer: Any) -> Callable[[], Any]:
+        if buffer.size <= self._room:
+            self._room -= buffer.size
+            return lambda: buffer
+        try:
+            self._file = self._file or tempfile.TemporaryFile(prefix="streamreg-")  # noqa: SIM115
+            offset = self._file.tell()
+            self._file.write(buffer)
+            self._file.flush()
+        except OSError as error:
+            raise DataError(
+                f"Cannot spool the stream to {tempfile.gettempdir()} ({error.strerror}). "
+                "Set TMPDIR to a folder with room, or write the data to Parquet first."
+            ) from None
+        return partial(self._read, self._file, offset, buffer.size)
+
+    def _read(self, file: Any, offset: int, size: int) -> Any:
+        buffer = pa.allocate_buffer(size)
+        with self._lock:
+            file.seek(offset)
+            file.readinto(buffer)
+        return buffer
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+
+@dataclass(frozen=True)
+class _Spooled:
+    fetch: Callable[[], Any]
+    start: int
+    n_rows: int
+    offset: int = 0
+
+    def load(self) -> Mapping[str, Column]:
+        table = batches.deserialise(self.fetch())
+        return frames.cut(
+            dict(zip(table.schema.names, table.columns)), self.offset, self.offset + self.n_rows
+        )
+
+    def part(self, offset: int, n_rows: int) -> "_Spooled":
+        return replace(self, start=self.start + offset, n_rows=n_rows, offset=self.offset + offset)
+
+
+class StreamSource(FrameSource):
+    def __init__(self, form: Frame, opener: Opener, filters: Any, salt: int) -> None:
+        super().__init__(form, filters, salt)
+        self._opener, self._spool = opener, _Spool()
+        self._kept: Sequence[str] | None = None
+        self._blocks: list[_Spooled] = []
+
+    def scan(self, columns: Sequence[str], *, by_partition: bool = False) -> Scan:
+        selection, width = self._select(columns)
+        if self._kept is None:
+            try:
+                self._blocks = list(self._drain(selection.needed, width))
+            except BaseException:
+                self.close()
+                raise
+            self._kept = selection.needed
+        if lost := [name for name in selection.needed if name not in self._kept]:
+            raise DataError(f"The stream was read without column {lost[0]!r}. Write it to Parquet first.")
+        scan = BlockScan(selection, self._blocks, width, self._salt)
+        scan.local = True
+        return scan
+
+    def _drain(self, names: Sequence[str], width: int) -> Iterator[_Spooled]:
+        start = 0
+        for table, counts in batches.join_small(self._parts(names, width), batches.few_rows(width)):
+            plain = pa.table(
+                [normalise(column, name, ORIGIN) for name, column in zip(names, table.columns)], names
+            )
+            yield _Spooled(self._spool.add(batches.serialise(plain)), start, sum(counts))
+            start += sum(counts)
+
+    def _parts(self, names: Sequence[str], width: int) -> Iterator[tuple[Any, int, None, int]]:
+        size = batches.batch_rows(width)
+        try:
+            for table in self._opener(names):
+                for start in range(0, table.num_rows, size):
+                    n_rows = min(size, table.num_rows - start)
+                    yield table.slice(start, n_rows).select(names), n_rows, None, n_rows
+        except StreamregError:
+            raise
+        except Exception as error:  # Each producer has exceptions of its own.
+            raise failed(error) from error
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+def failed(error: Exception) -> DataError:
+    from streamreg.data.filesystem import redact
+
+    reason = redact(" ".join(str(error).split())[:300])
+    return DataError(f"Reading the data failed ({type(error).__name__}: {reason}). Check what produces it.")
+
+
+def tables_of(record_batches: Iterable[Any]) -> Iterator[Any]:
+    return (pa.Table.from_batches([batch]) for batch in record_batches)

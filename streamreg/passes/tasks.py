@@ -1,0 +1,106 @@
+"""The graph of a pass: a task for each chunk, and a narrow tree that merges their results."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from streamreg.data.base import Chunk, Reading, Receipt, Scan
+
+Outcome = tuple[Any, Receipt]
+
+
+class Cancelled(Exception):
+    """Ends a task whose pass has failed or was interrupted."""
+
+
+class Site:
+    """Where tasks run. This one is the caller's own thread."""
+
+    def admit(self, chunk: Chunk) -> AbstractContextManager[int]:
+        """Wait for room to read the chunk, and give the number of cores that it may use."""
+        return nullcontext(1)
+
+    def advance(self, n_rows: int) -> None:
+        """Called after each batch. Raises `Cancelled` when the result is no longer wanted."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the tasks of a pass share: one node of the graph."""
+
+    function: Callable[[int, Iterator[Any]], Any]
+    merge: Callable[[Any, Any], Any]
+    checksums: bool
+    site: Site
+
+
+class _Counted:
+    """Batches, counted as they go by. Unlike a generator, it holds on to none."""
+
+    def __init__(self, batches: Iterator[Any], site: Site) -> None:
+        self._batches, self._site, self._last = batches, site, 0
+        self.n_rows, self.whole = 0, False
+
+    def __iter__(self) -> "_Counted":
+        return self
+
+    def __next__(self) -> Any:
+        self._site.advance(self._last)
+        self._last = 0
+        batch = next(self._batches, None)
+        if batch is None:
+            self.whole = True
+            raise StopIteration
+        self._last = getattr(batch, "n_rows", 0)
+        self.n_rows += self._last
+        return batch
+
+
+def run_chunk(job: Job, number: int, chunk: Chunk, needed: Any = None) -> Outcome:
+    with job.site.admit(chunk) as threads:
+        reading = Reading(threads, needed, {} if job.checksums else None)
+        batches = iter(chunk.read(reading))
+        counted = _Counted(batches, job.site)
+        try:
+            result = job.function(number, counted)
+        finally:
+            getattr(batches, "close", lambda: None)()
+    return result, Receipt(counted.n_rows, reading.checksums or {}, counted.whole)
+
+
+def _merge(job: Job, first: Outcome, second: Outcome) -> Outcome:
+    return job.merge(first[0], second[0]), first[1] + second[1]
+
+
+def _identity(job: Job) -> Job:
+    return job
+
+
+@dataclass(frozen=True)
+class Graph:
+    tasks: dict[Any, Any]
+    leaves: list[Any]
+    root: Any
+    token: str
+
+
+def build_graph(scan: Scan, job: Job) -> Graph:
+    from dask.task_spec import Task, TaskRef
+
+    token = uuid.uuid4().hex  # A cluster answers a key that it has seen with the old result.
+    inputs, needs = scan.dependencies()
+    shared = TaskRef(f"job-{token}")
+    tasks = {**inputs, shared.key: Task(shared.key, _identity, job)}
+    leaves: list[Any] = [(f"read-{token}", number) for number in range(len(scan.chunks))]
+    for number, (key, chunk) in enumerate(zip(leaves, scan.chunks)):
+        tasks[key] = Task(key, run_chunk, shared, number, chunk, TaskRef(needs[number]) if needs else None)
+    level, depth = leaves, 0
+    while len(level) > 1:
+        depth += 1
+        merged = [(f"merge-{token}", depth, number) for number in range(len(level) // 2)]
+        for key, first, second in zip(merged, level[::2], level[1::2]):
+            tasks[key] = Task(key, _merge, shared, TaskRef(first), TaskRef(second))
+        level = merged + level[2 * len(merged) :]
+    return Graph(tasks, leaves, level[0], token)
