@@ -1,0 +1,1 @@
+"""streamreg beside its peers: `python -m scripts.benchmark --help`."""
