@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import expit
 
@@ -22,35 +21,35 @@ GAMMA_SHAPE = 2.0
 TWEEDIE_POWER = 1.5
 
 
-def _gaussian(eta: Floats, spec: Spec, rng: Generator) -> NDArray[Any]:
+def _gaussian(eta: Floats, spec: Spec, rng: Generator) -> Any:
     return rng.normal(eta[0])
 
 
-def _binomial(eta: Floats, spec: Spec, rng: Generator) -> NDArray[Any]:
+def _binomial(eta: Floats, spec: Spec, rng: Generator) -> Any:
     return (rng.random(eta.shape[1]) < expit(eta[0])).astype(np.int8)
 
 
-def _multinomial(eta: Floats, spec: Spec, rng: Generator) -> NDArray[Any]:
+def _multinomial(eta: Floats, spec: Spec, rng: Generator) -> Any:
     scores = np.vstack([np.zeros(eta.shape[1]), eta])
     return np.asarray(np.argmax(scores + rng.gumbel(size=scores.shape), axis=0), np.int8)
 
 
-def _poisson(eta: Floats, spec: Spec, rng: Generator) -> NDArray[Any]:
+def _poisson(eta: Floats, spec: Spec, rng: Generator) -> Any:
     return rng.poisson(np.exp(eta[0])).astype(np.int32)
 
 
-def _gamma(eta: Floats, spec: Spec, rng: Generator) -> NDArray[Any]:
+def _gamma(eta: Floats, spec: Spec, rng: Generator) -> Any:
     return rng.gamma(GAMMA_SHAPE, np.exp(eta[0]) / GAMMA_SHAPE)
 
 
-def _tweedie(eta: Floats, spec: Spec, rng: Generator) -> NDArray[Any]:
+def _tweedie(eta: Floats, spec: Spec, rng: Generator) -> Any:
     """A Poisson number of gamma amounts, with dispersion 1."""
     mean, power = np.exp(eta[0]), TWEEDIE_POWER
     counts = rng.poisson(mean ** (2 - power) / (2 - power))
     return rng.gamma(counts * (2 - power) / (power - 1), (power - 1) * mean ** (power - 1))
 
 
-def _conditional(eta: Floats, spec: Spec, rng: Generator) -> NDArray[Any]:
+def _conditional(eta: Floats, spec: Spec, rng: Generator) -> Any:
     """Choose each set's cases with probability proportional to exp(sum of their eta).
 
     `ways[j, :, k]` is the log of that weight summed over all choices of k cases from row j on
@@ -79,7 +78,7 @@ def _event_intercept(eta: Floats, spec: Spec) -> float:
 class Family:
     """`signal` scales the slopes; `intercept` is the mean of `eta`, given a centred sample of it."""
 
-    draw: Callable[[Floats, Spec, Generator], NDArray[Any]]
+    draw: Callable[[Floats, Spec, Generator], Any]
     signal: float = 1.0
     intercept: Callable[[Floats, Spec], float] | None = lambda eta, spec: 0.5
     classes: tuple[str, ...] = ()  # those after the baseline

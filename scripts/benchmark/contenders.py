@@ -27,7 +27,7 @@ NEWTON_CG = sklearn("LogisticRegression", C=float("inf"), solver="newton-cg", to
 NEWTON_CHOLESKY = sklearn("LogisticRegression", C=float("inf"), solver="newton-cholesky", tol=1e-6)
 POISSON_LBFGS = sklearn("PoissonRegressor", alpha=0, solver="lbfgs", tol=1e-6, max_iter=1_000)
 
-PATH = {"cv": 10, "alphas": 100, "eps": 1e-4, "precompute": True, "copy_X": False}
+PATH: dict[str, Any] = {"cv": 10, "alphas": 100, "eps": 1e-4, "precompute": True, "copy_X": False}
 LASSO_CV = (
     sklearn("LassoCV", once=True, **PATH),
     sklearn("LassoCV", "LassoCV, two jobs", once=True, n_jobs=2, **PATH),
@@ -64,13 +64,13 @@ SPARSE_PEERS = (
         peers.sklearn_sparse,
         ladder=tuple(
             {"max_iter": epochs, "eta0": rate, "average": True}
-            for epochs, rate in ((1, 0.05), (2, 0.03), (4, 0.02), (8, 0.01))
+            for epochs, rate in ((1, 0.1), (2, 0.06), (4, 0.03))
         ),
     ),
     Contender(
         "Vowpal Wabbit, from text",
         peers_external.vowpal_wabbit,
         once=True,
-        ladder=tuple({"passes": passes, "rate": rate} for passes, rate in ((1, 0.5), (2, 0.3), (4, 0.2))),
+        ladder=tuple({"passes": passes, "rate": rate} for passes, rate in ((1, 0.25), (2, 0.2), (4, 0.1))),
     ),
 )

@@ -30,7 +30,18 @@ SGD = streamreg(solver=c.ONE_EPOCH)
 
 
 def _ols(name: str, data: Spec, rivals: tuple[Contender, ...], target: float, **more: Any) -> Job:
-    return Job(f"ols-{name}", data, "gaussian", FIT, rivals, target, max_passes=1, floors=SYRK, **more)
+    return Job(
+        f"ols-{name}",
+        data,
+        "gaussian",
+        FIT,
+        rivals,
+        target,
+        max_passes=1,
+        tolerance=1e-6,
+        floors=SYRK,
+        **more,
+    )
 
 
 def _glm(name: str, data: Spec, family: str, rivals: tuple[Contender, ...], target: float) -> Job:
@@ -116,8 +127,7 @@ JOBS = [
         (Contender("streamreg, a fit on that file", ours.fit_last_file),), 1 / 1.5, check="none", floors=()),
 
     _scoring("evaluate-gaussian", "gaussian", ours.evaluate, "scikit-learn", peers_scoring.evaluate, 3),
-    _scoring("evaluate-binomial", "binomial", ours.evaluate, "scikit-learn", peers_scoring.evaluate, 3,
-             tolerance=1e-3),
+    _scoring("evaluate-binomial", "binomial", ours.evaluate, "scikit-learn", peers_scoring.evaluate, 3),
     _scoring("diagnose", "gaussian", ours.diagnose, "statsmodels", peers_scoring.diagnose, 3),
     _scoring("predict", "gaussian", ours.predict_out, "pandas and scikit-learn",
              peers_scoring.predict_out, 2),

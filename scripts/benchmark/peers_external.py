@@ -31,7 +31,7 @@ def r(task: Task, clock: Clock, method: str) -> Outcome:
     with TemporaryDirectory() as folder:
         for name, values in arrays.items():
             values.astype(np.float64, copy=False).tofile(Path(folder, name))
-        command = [_program("Rscript"), Path(__file__).with_name("peers.R"), folder, method, task.family]
+        command = [_program("Rscript"), str(Path(__file__).with_name("peers.R")), folder, method, task.family]
         result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     clock.seconds, clock.peak_mb, coef = result["seconds"], result["peak_mb"], np.array(result["coef"])
     return Outcome(design.coef(coef[:, 0], coef[:, 1:]))
@@ -103,7 +103,7 @@ def _spark_session() -> Any:
     from pyspark.sql import SparkSession
 
     _program("java")
-    settings = {
+    settings: dict[str, Any] = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "6g",

@@ -35,7 +35,7 @@ class Runner:
         log.parent.mkdir(exist_ok=True)
         with TemporaryDirectory(dir=self.data) as folder, log.open("w") as printed:
             out = Path(folder, "result.json")
-            request = {"job": job.name, "contender": contender.name, "out": str(out)}
+            request: dict[str, Any] = {"job": job.name, "contender": contender.name, "out": str(out)}
             request |= {"data": str(self.data), "scale": self.scale, "repeats": self.repeats}
             python = sys.executable if contender.is_streamreg else self.peer_python
             process = subprocess.Popen(

@@ -63,7 +63,7 @@ class Job:
     max_growth: float | None = None  # our peak over the first peer's
     max_passes: int | None = None
     check: str = "same"
-    tolerance: float = 1e-4
+    tolerance: float = 1e-3  # iterative peers stop up to 2e-4 short of the optimum
     goal: float | None = None
     way: str = "parquet"
     interactions: tuple[str, ...] = ()
