@@ -20,7 +20,7 @@ FIRST_WAIT = 0.1
 REQUESTS = 16
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
-_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:[^\s@]*|(?<=http://)[^/\s@]*|(?<=https://)[^/\s@]*)@")
+_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!/|[0-9]+/)[^\s@]*|(?<=http://)[^/\s@]*|(?<=https://)[^/\s@]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"/]*=[^\s'\"]*")
 _SECRET = re.compile("key|secret|token|pass|credential|auth|sas|connection_string|cookie", re.IGNORECASE)
 _STAMPS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "Last-Modified", "created")

@@ -112,10 +112,10 @@ def _not_parquet(entry: Entry, tail: bytes) -> DataError:
     if path.lower().endswith(_TEXT_FILES):
         reader = "read_json" if "json" in path[-6:].lower() else "read_csv"
         return DataError(
-            f"{path} is not Parquet. Convert it, as with duckdb.{reader}({path!r}).write_parquet('data.parquet')."
+            f"{path} is not Parquet. Convert it: duckdb.{reader}({path!r}).write_parquet('data.parquet')."
         )
     return DataError(
-        f"{path} is not Parquet. Convert it, as with pandas' to_parquet, or leave it out with a glob (*.parquet)."
+        f"{path} is not Parquet. Convert it (pandas has to_parquet), or leave it out with a glob."
     )
 
 

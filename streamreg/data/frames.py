@@ -76,6 +76,8 @@ def _polars_kind(dtype: Any) -> Kind:
 def _from_polars(series: Any) -> Any:
     if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such types.
         series = series.cast(float)
+    if series.dtype.is_nested():  # Arrow cannot filter the string views that it would otherwise hold.
+        return pa.chunked_array([series.to_arrow()])
     return pa.chunked_array(series)
 
 

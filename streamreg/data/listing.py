@@ -1,6 +1,7 @@
 """Finding the files behind paths, globs and URLs, without opening any."""
 
 import glob
+import itertools
 import os
 import posixpath
 import re
@@ -218,7 +219,7 @@ def _key_names(folder: str) -> set[str]:
 def _keys_between(found: list[_Found]) -> set[str]:
     """Keys that all the inputs have between their common folder and themselves."""
     folders = [one.base.replace(os.sep, "/").split("/") for one in found]
-    shared = len(os.path.commonprefix(folders))
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, zip(*folders))))
     return set.intersection(*(_key_names("/".join(folder[shared:])) for folder in folders))
 
 

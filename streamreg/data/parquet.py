@@ -119,7 +119,7 @@ class ParquetSource(Source):
             for name, kind in row_filter.types.items()
             if file.checksum is None and name in layout.types and _has_bounds(layout.types[name], kind)
         ]
-        metadata = file.metadata() if stored and groups else None
+        metadata: Any = file.metadata() if stored and groups else None
         for group in groups:
             column = metadata and metadata.row_group(group.number).column
             known = (
@@ -148,8 +148,8 @@ class ParquetSource(Source):
                 raise DataError(f"{entry.path} has no column {name!r}. Leave out the file or the column.")
             if kind != "null" and (first := firsts.setdefault(name, (kind, entry.path)))[0] != kind:
                 raise DataError(
-                    f"Column {name!r} holds {columns.HOLDS[kind]} in {entry.path} but {columns.HOLDS[first[0]]} "
-                    f"in {first[1]}. Write it with one type, or leave it out."
+                    f"Column {name!r} holds {columns.HOLDS[kind]} in {entry.path} but "
+                    f"{columns.HOLDS[first[0]]} in {first[1]}. Write it with one type, or leave it out."
                 )
 
 

@@ -34,7 +34,8 @@ class Filter:
             return _evaluate(self.expression, pa.table(arrays or {"": pa.nulls(n_rows)})).fill_null(False)
         except _FAILURES as error:
             raise OptionError(
-                f"where={self.expression} cannot be applied to {origin}: {_first_line(error)}. Change the filter."
+                f"where={self.expression} cannot be applied to {origin}: {_first_line(error)}. "
+                "Change the filter."
             ) from None
 
     def possible(self, bounds: Sequence[Sequence[Sequence[Any]]]) -> list[bool]:
@@ -131,7 +132,8 @@ def bind(expression: Any, types: Mapping[str, Any], known: Collection[str]) -> F
         text = str(expression)
         held = ", ".join(f"{name!r} is {kind}" for name, kind in types.items() if name in text)
         raise OptionError(
-            f"where={text:.200} does not suit the data ({held}): {reason}. Compare with values of the same type."
+            f"where={text:.200} does not suit the data ({held}): {reason}. "
+            "Compare with values of the same type."
         )
     if "FieldPath(" in str(expression):
         raise OptionError("where refers to a column by its position. Use its name.")

@@ -122,7 +122,7 @@ class Cluster:
         if limit and reading + statistic > max(limit - IDLE_BYTES, limit // 4):
             raise LimitError(
                 f"A task needs {(reading + statistic) // limits.MB:,} MB, too much for a worker limited to "
-                f"{limit // limits.MB:,} MB. Give the workers more memory, or use smaller row groups or fewer terms."
+                f"{limit // limits.MB:,} MB. Give it more, or use smaller row groups or fewer terms."
             )
 
     def _check_versions(self) -> None:
@@ -158,7 +158,7 @@ class Cluster:
             return self._wait(futures[0], dict(zip(futures[1:], weights.values())), report)
         except KilledWorker as error:
             raise ClusterError(
-                f"Workers died {error.allowed_failures + 1} times on one task, most likely for lack of memory. "
+                f"Workers died {error.allowed_failures + 1} times on one task, perhaps out of memory. "
                 + _MORE_MEMORY
             ) from None
         except ModuleNotFoundError as error:

@@ -163,6 +163,6 @@ def _active_client() -> Any:
 def _checked(client: Any) -> Any:
     if not isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
         raise OptionError(
-            f"client must be a distributed.Client, not {type(client).__name__}. Make one with Client(address)."
+            f"client must be a distributed.Client, not {type(client).__name__}. Use Client(address)."
         )
     return client

@@ -61,6 +61,13 @@ class _BlasLimit:
     def _apply(self) -> None:
         for library, original in zip(_blas_libraries(), self._original):
             library.set_num_threads(min([original, *self._asked]))
+            # From version 3.8, threadpoolctl ignores other threads until the one that set a limit lets go.
+            getattr(library, "clear_controlling_thread", lambda: None)()
+
+    def join(self) -> None:
+        """Apply the limit in a new thread, for the builds of BLAS that have a count per thread."""
+        with self._lock:
+            self._apply()
 
     def after_fork(self) -> None:
         """The passes of other threads do not go on in a child."""
@@ -94,7 +101,7 @@ def compute(tasks: Mapping[Any, Any], keys: Any, workers: int, site: LocalSite) 
     """No task is still running when this returns or raises."""
     from dask.threaded import get
 
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="streamreg")
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="streamreg", initializer=limit_blas.join)
     try:
         # Dask's global callbacks are left out: it swaps them without a lock.
         return get(tasks, keys, pool=pool, callbacks=[], chunksize=1)
