@@ -10,7 +10,8 @@ case <- function(name, data, formula, ..., tests = NULL) {
   stats <- list(
     n_rows = nobs(fit), n_dropped = length(fit$na.action), df_resid = fit$df.residual,
     deviance = fit$deviance, null_deviance = fit$null.deviance,
-    loglik = c(logLik(fit)), aic = AIC(fit), bic = BIC(fit)
+    loglik = c(logLik(fit)), aic = AIC(fit),
+    bic = AIC(fit, k = log(nobs(fit))) # BIC() would count rows of zero weight, which nobs() and lm do not
   )
   if (!is.null(options$weight_type)) stats$n_rows <- NULL
 
