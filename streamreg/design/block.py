@@ -1,0 +1,175 @@
+"""Usable rows as numbers and level codes, never as dummy columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.arrays import Floats, Ints
+from streamreg.design.values import number_keys
+from streamreg.errors import LimitError
+from streamreg.kernels import codes as code_kernels
+from streamreg.kernels import columns as kernels
+
+NONE = np.empty(0)  # What kernels take for "all ones".
+NO_VALUES = np.empty((0, 0))
+
+
+def addresses(arrays: Sequence[Any]) -> Ints:
+    return np.array([array.ctypes.data for array in arrays], np.int64)
+
+
+class Columns:
+    """Float64 columns of one length, left wherever they were decoded. `owner` keeps that memory alive."""
+
+    def __init__(self, addresses: Ints, n: int, owner: object) -> None:
+        self.addresses, self.n, self.owner = addresses, n, owner
+
+    @staticmethod
+    def of(arrays: Sequence[Floats], n: int) -> "Columns":
+        held = [np.ascontiguousarray(array, np.float64) for array in arrays]
+        assert all(len(array) == n for array in held)
+        return Columns(addresses(held), n, held)
+
+    @staticmethod
+    def of_matrix(matrix: Floats) -> "Columns":
+        """One column per row of the matrix."""
+        held = np.ascontiguousarray(matrix, np.float64)
+        width, n = held.shape
+        return Columns(held.ctypes.data + 8 * n * np.arange(width), n, held)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns.of_matrix, (self.matrix(np.arange(self.n)),)
+
+    def __len__(self) -> int:
+        return len(self.addresses)
+
+    def __getitem__(self, rows: slice | Ints) -> "Columns":
+        if not isinstance(rows, slice):
+            return Columns.of_matrix(self.matrix(rows))
+        start, stop, _ = rows.indices(self.n)
+        return Columns(self.addresses + 8 * start, stop - start, self.owner)
+
+    def __add__(self, other: "Columns") -> "Columns":
+        return Columns(np.concatenate([self.addresses, other.addresses]), self.n, (self.owner, other.owner))
+
+    def select(self, columns: Ints) -> "Columns":
+        return Columns(self.addresses[columns], self.n, self.owner)
+
+    def matrix(self, rows: Ints) -> Floats:
+        out = np.empty((len(self), len(rows)))
+        kernels.gather(self.addresses, rows, out)
+        return out
+
+    def centred(self, anchor: Floats, scale: Floats = NONE) -> Floats:
+        """Ones, and below them each column less its anchor; all times `scale`."""
+        out = np.empty((len(self) + 1, self.n))
+        kernels.centre_into(self.addresses, anchor, scale, out)
+        return out
+
+    def extent(self) -> tuple[Floats, Floats]:
+        """Each column's first value and the largest distance from it, which is finite if all values are."""
+        first, reach = np.zeros(len(self)), np.zeros(len(self))
+        if self.n:
+            kernels.measure(self.addresses, self.n, first, reach.view(np.int64))
+        return first, reach
+
+
+@dataclass(frozen=True)
+class Block:
+    """A term without factors is one of `numbers`. Any other is a slot: a column of `codes`."""
+
+    numbers: Columns
+    codes: Ints  # (rows, slots), int32.
+    values: Floats | None = None  # (rows, slots): the numbers that multiply the levels, if any do.
+    y: Floats | None = None
+    weights: Floats | None = None
+    offset: Floats | None = None
+    folds: Ints | None = None
+    groups: Ints | None = None  # Keys of strata or clusters.
+    rows: Ints | None = None  # Places in the batch, if some were left out.
+    draws: Floats | None = None  # Uniform numbers, for sampling.
+
+    @property
+    def n(self) -> int:
+        return self.numbers.n
+
+    @property
+    def slot_values(self) -> Floats:
+        return NO_VALUES if self.values is None else self.values
+
+    def _parts(self) -> list[Any]:
+        return [getattr(self, name) for name in _FIELDS]
+
+    def __getitem__(self, rows: slice | Ints) -> "Block":
+        parts = self._parts()
+        if isinstance(rows, slice):
+            return Block(*(None if part is None else part[rows] for part in parts))
+        return Block(
+            parts[0][rows], *(None if part is None else part.take(rows, axis=0) for part in parts[1:])
+        )
+
+    @staticmethod
+    def join(blocks: Sequence["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        numbers = np.hstack([block.numbers.matrix(np.arange(block.n)) for block in blocks])
+        others = zip(*(block._parts()[1:] for block in blocks))
+        joined: list[Any] = [
+            None if any(p is None for p in parts) else np.concatenate(parts) for parts in others
+        ]
+        return Block(Columns.of_matrix(numbers), *joined)
+
+    def renumbered(self, lookups: Sequence[Ints]) -> "Block":
+        """With each slot's codes looked up."""
+        codes = np.empty_like(self.codes)
+        for slot, lookup in enumerate(lookups):
+            code_kernels.renumber(
+                np.ascontiguousarray(self.codes[:, slot]), lookup.astype(np.int32), codes, slot
+            )
+        return replace(self, codes=codes)
+
+    def group_starts(self) -> Ints:
+        """Where each run of one group begins, and where the last ends."""
+        assert self.groups is not None
+        return np.concatenate([[0], np.flatnonzero(self.groups[1:] != self.groups[:-1]) + 1, [self.n]])
+
+    def pieces(self, size: int, whole_groups: bool = False) -> Iterator["Block"]:
+        """Consecutive pieces of even length, about `size` rows at most."""
+        if self.n <= size:
+            yield from [self] * (self.n > 0)
+            return
+        cuts = np.linspace(0, self.n, -(-self.n // size) + 1).astype(np.int64)
+        if whole_groups:
+            starts = self.group_starts()
+            cuts = np.unique(starts[np.searchsorted(starts, cuts)])
+        for start, stop in zip(cuts[:-1].tolist(), cuts[1:].tolist()):
+            yield self[start:stop]
+
+    def by_fold(self, whole_groups: bool = False) -> Iterator[tuple[int, "Block"]]:
+        """Pieces that each lie in one fold. Rows are sorted a cache's worth at a time."""
+        if self.folds is None:
+            yield from [(0, self)] * (self.n > 0)
+            return
+        size = max(8 * limits.MB // (8 * len(self.numbers) + 4 * self.codes.shape[1] + 32), 8192)
+        for run in self.pieces(size, whole_groups):
+            numbered = number_keys(run.folds, limits.FOLDS)
+            if numbered is None:
+                raise too_many_folds()
+            folds, places = numbered
+            ends, order = np.zeros(len(folds), np.int64), np.empty(run.n, np.int64)
+            code_kernels.sort_codes(places, ends, order)
+            ordered = run[order] if len(folds) > 1 else run
+            for fold, start, stop in zip(folds.tolist(), [0, *ends.tolist()], ends.tolist()):
+                yield fold, ordered[start:stop]
+
+
+_FIELDS = [field.name for field in fields(Block)]
+
+
+def too_many_folds() -> LimitError:
+    return LimitError(
+        f"The fold column has over {limits.FOLDS:,} values. To keep groups whole, use CV(by=...)."
+    )

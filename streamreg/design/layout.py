@@ -1,0 +1,228 @@
+"""The columns of the model, once the levels are known: their order, names and centres."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.arrays import Floats, Ints
+from streamreg.design.census import Cell, Census
+from streamreg.design.design import Design
+from streamreg.design.formula import Term, Variable
+from streamreg.errors import DataError, LimitError
+
+UNSEEN = -1
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A factor's levels, the reference first. Those too rare for a column share one more, at the end."""
+
+    kept: tuple[Any, ...]
+    pooled: tuple[Any, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.kept) + bool(self.pooled)
+
+    @cached_property
+    def ranks(self) -> dict[Any, int]:
+        return dict(zip(self.kept, itertools.count())) | dict.fromkeys(self.pooled, len(self.kept))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Coefficients are worked out for the columns less `centre`, and with the design's shifts: the working
+    basis. `basis.to_data_units` turns them into those that the user sees."""
+
+    design: Design
+    levels: dict[str, Levels]  # By the name of the factor.
+    centre: Floats  # Of each term without factors.
+
+    def shape(self, term: Term) -> list[int]:
+        """How many columns each factor of a term contributes."""
+        return [len(self.levels[factor.name]) - (not full) for factor, full in zip(term.factors, term.full)]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first column of each term, and the number of columns."""
+        widths = (math.prod(self.shape(term)) if term.factors else 1 for term in self.design.terms)
+        return list(itertools.accumulate(widths, initial=int(self.design.intercept)))
+
+    @property
+    def size(self) -> int:
+        return self.starts[-1]
+
+    @cached_property
+    def spans(self) -> list[tuple[Term, range]]:
+        return [(t, range(a, b)) for t, a, b in zip(self.design.terms, self.starts, self.starts[1:])]
+
+    @cached_property
+    def dense_columns(self) -> Ints:
+        return np.array([span.start for term, span in self.spans if not term.factors], np.int64)
+
+    @cached_property
+    def slot_spans(self) -> list[range]:
+        return [span for term, span in self.spans if term.factors]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How many codes each slot has: 0 for the cells without a column, then one per column."""
+        return [len(span) + 1 for span in self.slot_spans]
+
+    def codes(self, slot: int, cells: Sequence[Cell], as_reference: bool = False) -> Ints:
+        """The code of each cell. One with a level that the fit never saw is UNSEEN, unless `as_reference`."""
+        term = self.design.slots[slot]
+        parts = [cells] if len(term.factors) == 1 else list(zip(*cells)) or [()] * len(term.factors)
+        column, stride = np.zeros(len(cells), np.int64), 1
+        absent, unseen = np.zeros(len(cells), bool), np.zeros(len(cells), bool)
+        for factor, full, width, part in zip(term.factors, term.full, self.shape(term), parts):
+            ranks = self.ranks(factor, part)
+            unseen |= ranks == UNSEEN
+            ranks = np.maximum(ranks, 0) - (not full)
+            absent |= ranks < 0
+            column, stride = column + stride * ranks, stride * width
+        codes = np.where(absent, 0, column + 1)
+        return codes if as_reference else np.where(unseen, UNSEEN, codes)
+
+    def ranks(self, factor: Variable, found: Sequence[Any]) -> Ints:
+        levels = self.levels[factor.name]
+        other = (len(levels.kept) if levels.pooled else 0) if factor.min_count else UNSEEN
+        return np.fromiter(map(levels.ranks.get, found, itertools.repeat(other)), np.int64, len(found))
+
+    def places(self, census: Census | None = None) -> list[Ints]:
+        """The model's column for each row of a statistic, or -1: first for the constant and the numbers, then
+        for each slot. The statistic is over this layout's codes, or over the cells of `census`."""
+        places = [np.concatenate([[0 if self.design.intercept else -1], self.dense_columns])]
+        for slot, span in enumerate(self.slot_spans):
+            codes = np.arange(len(span) + 1) if census is None else self.codes(slot, list(census.cells[slot]))
+            if census is not None:
+                codes[census.counts[slot] <= 0] = 0
+            places.append(np.where(codes > 0, span.start + codes - 1, -1))
+        return places
+
+    @cached_property
+    def names(self) -> list[str]:
+        names = ["Intercept"] * self.design.intercept
+        for term in self.design.terms:
+            full = dict(zip(term.factors, term.full))
+            parts = [self._names(v, full[v]) if v.factor else [v.name] for v in reversed(term.variables)]
+            names += parts[0] if len(parts) == 1 else [":".join(p[::-1]) for p in itertools.product(*parts)]
+        return _distinct(names)
+
+    def _names(self, factor: Variable, full: bool) -> list[str]:
+        prefix = f"{factor.name}[" if full else f"{factor.name}[T."
+        return [f"{prefix}{label}]" for label in self.labels(factor)[not full :]]
+
+    def labels(self, factor: Variable) -> list[str]:
+        levels = self.levels[factor.name]
+        return [level_label(factor, level) for level in levels.kept] + ["<other>"] * bool(levels.pooled)
+
+    def columns_of(self, name: str) -> list[int]:
+        """The columns that a name means: one column, a term, or all that use a column of the data."""
+        of_data = [j for term, span in self.spans if name in term.columns for j in span]
+        if of_data:
+            return of_data
+        of_term = [j for term, span in self.spans if term.name == name for j in span]
+        return of_term or ([self.names.index(name)] if name in self.names else [])
+
+
+def level_label(factor: Variable, level: Any) -> str:
+    if isinstance(level, str):
+        return level
+    if level is None:
+        return "<missing>"
+    if factor.edges is not None:
+        bounds = ["-inf", *_shortest(factor.edges), "inf"]
+        return f"({bounds[level]}, {bounds[level + 1]}" + (")" if level == len(factor.edges) else "]")
+    return (
+        str(int(level))
+        if isinstance(level, float) and level.is_integer() and abs(level) < 1e16
+        else str(level)
+    )
+
+
+def _shortest(edges: tuple[float, ...]) -> list[str]:
+    """Six digits, or as many more as tell the edges apart."""
+    for digits in range(6, 18):
+        texts = [str(int(e)) if e.is_integer() and abs(e) < 1e15 else f"{e:.{digits}g}" for e in edges]
+        if len(set(texts)) == len(texts):
+            break
+    return texts
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A column or a level can be spelled like another term."""
+    if len(set(names)) == len(names):
+        return names
+    seen: Counter[str] = Counter()
+    for place, name in enumerate(names):
+        seen[name] += 1
+        names[place] = name if seen[name] == 1 else f"{name}#{seen[name]}"
+    return _distinct(names)
+
+
+def make_layout(design: Design, census: Census, centre: Floats, most: int | None = None) -> Layout:
+    """Raises if there are over `most` columns; by default, more than an exact solver takes."""
+    layout = Layout(
+        design, {factor.name: _levels(design, census, factor) for factor in design.factors}, centre
+    )
+    most = limits.TERMS if most is None else most
+    if layout.size > most:
+        term, span = max(layout.spans, key=lambda found: found[1].stop - found[1].start)
+        raise too_wide(
+            f"There are {layout.size:,} terms, {span.stop - span.start:,} of them from {term.name!r}", most
+        )
+    return layout
+
+
+def too_wide(problem: str, most: int) -> LimitError:
+    return LimitError(
+        f"{problem}; the limit is {most:,} terms. Pool rare levels with C(..., min_count=), or use solver=sr.SGD()."
+    )
+
+
+def _levels(design: Design, census: Census, factor: Variable) -> Levels:
+    counts = _level_counts(design, census, factor)
+    check_dotted(design, factor, len(counts))
+    order = [level for level in census.orders.get(factor.name, ()) if level in counts]
+    order += sorted(counts.keys() - {None, *order}) + [None] * (None in counts)
+    if factor.ref is not None:
+        matches = [level for level in order if factor.ref in (level, level_label(factor, level))]
+        if not matches:
+            shown = ", ".join(repr(level) for level in order[:6])
+            raise DataError(f"No usable row has {factor.name!r} = {factor.ref!r}. Choose ref= among {shown}.")
+        order.insert(0, order.pop(order.index(matches[0])))
+    if not factor.min_count:
+        return Levels(tuple(order))
+    exempt = {None, *(order[:1] if factor.ref is not None else ())}
+    kept = tuple(level for level in order if counts[level] >= factor.min_count or level in exempt)
+    return Levels(
+        kept, tuple(level for level in order if counts[level] < factor.min_count and level not in exempt)
+    )
+
+
+def _level_counts(design: Design, census: Census, factor: Variable) -> dict[Any, float]:
+    slot, term = next((slot, term) for slot, term in enumerate(design.slots) if factor in term.factors)
+    found = zip(census.cells[slot], census.counts[slot].tolist())
+    if len(term.factors) == 1:
+        return {level: count for level, count in found if count > 0}
+    counts: dict[Any, float] = {}
+    place = term.factors.index(factor)
+    for cell, count in found:
+        if count > 0:
+            counts[cell[place]] = counts.get(cell[place], 0) + count
+    return counts
+
+
+def check_dotted(design: Design, factor: Variable, n_levels: int) -> None:
+    if n_levels > limits.DOT_LEVELS and factor.node.columns[0] in design.formula.dotted:
+        raise LimitError(
+            f"`.` brought in {factor.name!r}, a text column of over {limits.DOT_LEVELS:,} levels. Subtract it "
+            f"(`. - {factor.name}`) or, if it belongs in the model, name it (`. + {factor.name}`)."
+        )

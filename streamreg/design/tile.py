@@ -1,0 +1,85 @@
+"""A few rows of the model matrix, ready to multiply."""
+
+from functools import cached_property
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.arrays import Floats
+from streamreg.design.block import Block
+from streamreg.design.layout import Layout
+from streamreg.kernels import codes as kernels
+
+
+class Frame:
+    """How a layout's coefficients meet a block that has its codes.
+
+    Products are taken over *rows*: the constant, each number, then each code of each slot.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        places = layout.places()
+        self.centre, self.size = layout.centre, layout.size
+        self.columns = np.concatenate(places)  # The model's column for each row, or -1.
+        self.starts = np.cumsum([len(part) for part in places], dtype=np.int64)[:-1]
+        self.sizes = layout.sizes
+
+    @cached_property
+    def rows(self) -> Floats:
+        """The row of each of the model's columns."""
+        rows = np.empty(self.size, np.int64)
+        rows[self.columns[self.columns >= 0]] = np.flatnonzero(self.columns >= 0)
+        return rows  # type: ignore[return-value]
+
+    def spread(self, coef: Floats) -> Floats:
+        """From (models, predictors, terms) to (rows, predictors, models)."""
+        out = np.zeros((len(self.columns), coef.shape[1], coef.shape[0]))
+        out[self.rows] = coef.T
+        return out
+
+    def collect(self, sums: Floats) -> Floats:
+        """From (rows, predictors, models) to (models, predictors, terms)."""
+        return np.ascontiguousarray(sums[self.rows].T)
+
+    def tile_rows(self, models: int = 1) -> int:
+        """As many rows as keep a tile and its predictions in cache."""
+        return max(3 * limits.MB // (8 * (len(self.centre) + 4 * models + 4)), 256)
+
+
+class Tile:
+    def __init__(self, block: Block, frame: Frame) -> None:
+        self.block, self.frame = block, frame
+        self.x = block.numbers.centred(frame.centre)
+
+    def linear(self, spread: Floats, offset: bool = True) -> Floats:
+        """The linear predictors, as (rows, predictors, models)."""
+        block, coef = self.block, spread.reshape(len(spread), -1)
+        eta: Floats = self.x.T @ coef[: len(self.x)]
+        if len(self.frame.starts):
+            kernels.add_level_effects(block.codes, block.slot_values, self.frame.starts, coef, eta)
+        if offset and block.offset is not None:
+            eta += block.offset[:, None]
+        return eta.reshape(block.n, *spread.shape[1:])
+
+    def add_transposed(self, slope: Floats, sums: Floats) -> None:
+        """sums += X' slope, with the shapes of `linear`."""
+        block, flat, total = (
+            self.block,
+            np.ascontiguousarray(slope).reshape(len(slope), -1),
+            sums.reshape(len(sums), -1),
+        )
+        total[: len(self.x)] += self.x @ flat
+        if len(self.frame.starts):
+            kernels.add_level_slopes(block.codes, block.slot_values, self.frame.starts, flat, total)
+
+    def expanded(self) -> Floats:
+        """(rows, terms) with dummy columns, for the few jobs that cannot do without."""
+        block, columns = self.block, self.frame.columns
+        matrix, every = np.zeros((block.n, self.frame.size)), np.arange(block.n)
+        dense = columns[: len(self.x)]
+        matrix[:, dense[dense >= 0]] = self.x[dense >= 0].T
+        for slot, start in enumerate(self.frame.starts):
+            rows = every[block.codes[:, slot] > 0]
+            value = 1.0 if block.values is None else block.values[rows, slot]
+            matrix[rows, columns[start + block.codes[rows, slot]]] = value
+        return matrix

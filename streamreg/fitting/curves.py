@@ -1,0 +1,58 @@
+"""From each fold's held-out scores to a cross-validation curve, as in cv.glmnet."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamreg.arrays import Floats
+from streamreg.errors import DataError
+from streamreg.options import CV
+from streamreg.result import Curve, Path, Result
+
+
+def require_folds(folds: Collection[int], cv: CV) -> None:
+    if len(folds) < 2:
+        column = cv.column or cv.by
+        cause = (
+            f"Column {column!r} puts every row in one fold"
+            if column
+            else "There are too few rows or row groups"
+        )
+        raise DataError(
+            f"{cause}, but cross-validation needs at least two folds. Give one alpha or size, or more data."
+        )
+
+
+def make_curve(scores: Floats, weights: Sequence[float], cv: CV) -> Curve:
+    """`scores` is (folds, points); a fold without one, such as an AUC without events, is left out."""
+    scored = ~np.isnan(scores).any(axis=1)
+    if scored.sum() < 2:
+        raise DataError(
+            f"Fewer than two folds have both classes, which the metric {cv.metric!r} needs. Use fewer folds."
+        )
+    scores, shares = scores[scored], np.array(weights)[scored] / np.array(weights)[scored].sum()
+    mean = shares @ scores
+    with np.errstate(over="ignore"):
+        std_error = np.sqrt(shares @ (scores - mean) ** 2 / (len(scores) - 1))
+    badness = -mean if cv.metric == "auc" else mean
+    best = int(np.argmax(badness <= badness.min() + 1e-13 * abs(badness.min())))
+    return Curve(
+        mean, std_error, len(scores), best, int(np.argmax(badness <= badness[best] + std_error[best]))
+    )
+
+
+def with_curve(path: Path, curve: Curve, cv: CV) -> Path:
+    return replace(path, curve=curve, chosen=curve.best if cv.rule == "min" else curve.within_one_se)
+
+
+def at_point(result: Result, point: int) -> Result:
+    """The same fit, at another point of its path."""
+    assert result.path is not None
+    path = replace(result.path, chosen=point)
+    moved = replace(result, path=path, coef=path.coef[point], deviance=float(path.deviance[point]))
+    return (
+        replace(moved, dispersion=moved.deviance / moved.df_resid if moved.df_resid > 0 else np.nan)
+        if result.family.linear
+        else moved
+    )

@@ -1,0 +1,35 @@
+"""Choosing the driver for a fit."""
+
+from dataclasses import replace
+
+from streamreg.data.base import Scan, Source
+from streamreg.design.design import Design
+from streamreg.fitting.least_squares import fit_least_squares
+from streamreg.fitting.preparation import prepare, warn_of_missing
+from streamreg.options import SGD
+from streamreg.passes.runner import Runner
+from streamreg.result import Result, Spec
+
+
+def fit_source(spec: Spec, source: Source, runner: Runner, start: Result | None = None) -> Result:
+    design, scan = prepare(spec, source, runner)
+    result = fit_scan(spec, design, scan, runner, start)
+    warn_of_missing(result.census)
+    return result
+
+
+def fit_scan(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Result | None = None) -> Result:
+    """For a design whose bin edges and shifts are settled."""
+    if isinstance(spec.solver, SGD):
+        from streamreg.fitting.sgd import fit_sgd
+
+        result = fit_sgd(spec, design, scan, runner, start)
+    elif spec.family.linear:
+        result = fit_least_squares(spec, design, scan, runner)
+    else:
+        from streamreg.fitting.glm import fit_glm
+
+        result = fit_glm(spec, design, scan, runner, start)
+    files = scan.files()
+    loose_rows = 0 if files else result.census.n_rows + result.census.n_dropped
+    return replace(result, passes=runner.passes, files=files, loose_rows=loose_rows)

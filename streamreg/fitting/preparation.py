@@ -1,0 +1,123 @@
+"""From options and a source to a design and a scan."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.data.base import Batch, Scan, Source
+from streamreg.design.census import Census
+from streamreg.design.design import Design, checked, code_terms, spans_constant, with_shifts
+from streamreg.design.expressions import evaluate, kind_of
+from streamreg.design.formula import Variable, parse_formula, parse_variable
+from streamreg.design.layout import too_wide
+from streamreg.errors import DataError, warn
+from streamreg.options import IRLS, Cluster
+from streamreg.passes.runner import Runner
+from streamreg.result import Spec
+from streamreg.stats.histogram import Histogram
+
+_QUANTILE_BUCKETS = 2**17
+_MISSING_WORTH_A_WARNING = 0.05
+
+
+def make_design(spec: Spec, source: Source) -> Design:
+    """Bins by count still lack their edges."""
+    kinds, cv = source.kinds, spec.cv
+    offset = None if spec.offset is None else parse_variable(spec.offset, kinds)
+    cluster = spec.cov.column if isinstance(spec.cov, Cluster) else None
+    named = [
+        spec.weights,
+        spec.strata,
+        cluster,
+        cv and cv.by,
+        cv and cv.column,
+        *(offset.node.columns if offset else ()),
+    ]
+    formula = parse_formula(spec.formula, kinds, [name for name in named if name], source.index_columns)
+    formula = code_terms(formula, absorbed=spec.strata is not None)
+    frequency = spec.weight_type == "frequency"
+    design = Design(formula, kinds, spec.weights, frequency, offset, spec.strata, cluster, cv, spec.missing)
+    design = checked(design, kinds)
+    spec.family.check(design, kind_of(formula.target.node, kinds))
+    if len(design.terms) >= limits.TERMS and isinstance(spec.solver, IRLS):
+        raise too_wide(f"There are {len(design.terms):,} terms", limits.TERMS)
+    return design
+
+
+def prepare(spec: Spec, source: Source, runner: Runner) -> tuple[Design, Scan]:
+    design = make_design(spec, source)
+    scan = scan_for(design, source)
+    if binned := [factor for factor in design.factors if factor.bins]:
+        design = design.with_edges(_edges(binned, source, runner))
+    if spec.penalty is None and isinstance(spec.solver, IRLS):  # A penalty is on the columns as written.
+        design = with_shifts(design, scan.peek)
+    return design, scan
+
+
+def scan_for(design: Design, source: Source) -> Scan:
+    scan, cv = source.scan(design.columns), design.cv
+    return scan.deal(cv.folds, cv.seed) if cv is not None and cv.unit == "chunk" else scan
+
+
+def centres(spec: Spec, design: Design) -> bool:
+    """Whether subtracting a constant from a column leaves the fit as it is."""
+    return (
+        design.formula.intercept
+        or design.strata is not None
+        or (spec.penalty is None and spans_constant(design))
+    )
+
+
+def _edges(binned: Sequence[Variable], source: Source, runner: Runner) -> dict[Variable, tuple[float, ...]]:
+    scan = source.scan(list(dict.fromkeys(name for variable in binned for name in variable.node.columns)))
+    edges = {}
+    for variable, histogram in zip(
+        binned, runner.run(scan, partial(_histograms, binned), _merged, "binning")
+    ):
+        values = histogram.buckets()[0]
+        cuts = (
+            np.unique(histogram.quantiles(np.arange(1, variable.bins) / variable.bins))
+            if len(values)
+            else values
+        )
+        below = np.searchsorted(values, cuts, "right")  # An edge that would leave a bin empty goes.
+        edges[variable] = tuple(cuts[(np.diff(below, prepend=0) > 0) & (below < len(values))].tolist())
+    return edges
+
+
+def _histograms(binned: Sequence[Variable], batches: Iterator[Batch]) -> list[Histogram]:
+    histograms = [Histogram(_QUANTILE_BUCKETS) for _ in binned]
+    for batch in batches:
+        for variable, histogram in zip(binned, histograms):
+            numbers = evaluate(variable.node, batch)
+            histogram.add(numbers[np.isfinite(numbers)])
+    return histograms
+
+
+def _merged(first: list[Histogram], second: list[Histogram]) -> list[Histogram]:
+    return list(map(Histogram.merge, first, second))
+
+
+def require_rows(census: Census) -> None:
+    if census.n_rows > 0:
+        return
+    if census.n_dropped:
+        raise DataError(
+            f"No row is usable: each lacks a value, in {_most_missing(census)}. Leave out or fill those columns."
+        )
+    raise DataError("No row is usable: the data is empty, `where` matches nothing, or every weight is 0.")
+
+
+def warn_of_missing(census: Census) -> None:
+    share = census.n_dropped / max(census.n_dropped + census.n_rows, 1)
+    if share > _MISSING_WORTH_A_WARNING:
+        warn(
+            f"{census.n_dropped:,} rows ({share:.1%}) were left out for missing values, in {_most_missing(census)}."
+        )
+
+
+def _most_missing(census: Census) -> str:
+    worst = sorted(census.missing.items(), key=lambda entry: -entry[1])
+    return ", ".join(f"{name!r} ({count:,})" for name, count in worst[:6]) + ", ..." * (len(worst) > 6)

@@ -1,0 +1,131 @@
+"""Loops over level codes and row keys."""
+
+import numpy as np
+
+from streamreg.arrays import Floats, Ints
+from streamreg.kernels.jit import helper, kernel
+
+
+@helper
+def _mix(x: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser (Steele, Lea and Flood, 2014)."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@helper
+def _salt(seed: int) -> np.uint64:
+    return _mix(np.uint64(seed) + np.uint64(0x9E3779B97F4A7C15))
+
+
+@kernel("u8[1] i8 f8[1]!")
+def uniform(keys: Ints, seed: int, out: Floats) -> None:
+    """A number in [0, 1) that looks random, but follows from the key and the seed."""
+    salt = _salt(seed)
+    for i in range(len(keys)):
+        out[i] = np.int64(_mix(keys[i] ^ salt) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel("u8[1] i8 i8 i8 u8[1]!")
+def deal(ids: Ints, position_bits: int, seed: int, folds: int, out: Ints) -> None:
+    """Each run of `folds` positions in a file gets its own permutation of the folds."""
+    salt, mask, size = _salt(seed), np.uint64((1 << position_bits) - 1), np.uint64(folds)
+    order, first = np.zeros(folds, np.uint64), np.uint64(0)
+    for i in range(len(ids)):
+        if i == 0 or ids[i] - first >= size:
+            first = ids[i] - (ids[i] & mask) % size
+            state = _mix(first ^ salt)
+            for k in range(folds):
+                state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+                other = ((state >> np.uint64(32)) * np.uint64(k + 1)) >> np.uint64(32)
+                order[k] = order[other]
+                order[other] = k
+        out[i] = order[ids[i] - first]
+
+
+@kernel("u1[1] i4[1] u8[1]!")
+def hash_text(data: Ints, offsets: Ints, out: Ints) -> None:
+    """A 64-bit hash of each string."""
+    for i in range(len(out)):
+        state, word = _salt(offsets[i + 1] - offsets[i]), np.uint64(0)
+        for k in range(offsets[i + 1] - offsets[i]):
+            word = (word << np.uint64(8)) | np.uint64(data[offsets[i] + k])
+            if k % 8 == 7:
+                state = _mix(state ^ word)
+        out[i] = _mix(state ^ word)
+
+
+@kernel("u8[1] u8[1]! i4[1]!")
+def number_keys(keys: Ints, distinct: Ints, out: Ints) -> int:
+    """Number the keys in order of appearance. Returns their count, or -1 if `distinct` is too short."""
+    bits = 4
+    while (1 << bits) < 4 * len(distinct):
+        bits += 1
+    table, count = np.zeros(1 << bits, np.int32), 0
+    for i in range(len(keys)):
+        at = (keys[i] * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits)
+        while table[at] and distinct[table[at] - 1] != keys[i]:
+            at = (at + np.uint64(1)) & np.uint64(len(table) - 1)
+        if not table[at]:
+            if count == len(distinct):
+                return -1
+            distinct[count] = keys[i]
+            count += 1
+            table[at] = count
+        out[i] = table[at] - 1
+    return count
+
+
+@kernel("i4[1] i8[1]! i8[1]!")
+def sort_codes(codes: Ints, ends: Ints, order: Ints) -> None:
+    """A stable counting sort. `ends` starts as zeros, and gets where each code's rows end in `order`."""
+    for code in codes:
+        ends[np.uint32(code)] += 1
+    total = 0
+    for k in range(len(ends)):
+        ends[k], total = total, total + ends[k]
+    for i in range(len(codes)):
+        code = np.uint32(codes[i])
+        order[np.uint64(ends[code])] = i
+        ends[code] += 1
+
+
+@kernel("i4[1] f8[1] f8[1]!")
+def tally(codes: Ints, weights: Floats, out: Floats) -> None:
+    """out[code] += weight, or 1 if there are no weights."""
+    for i in range(len(codes)):
+        out[np.uint32(codes[i])] += weights[i] if len(weights) else 1.0
+
+
+@kernel("i4[1] i4[1] i4[2]! i8")
+def renumber(codes: Ints, lookup: Ints, out: Ints, slot: int) -> None:
+    """out[:, slot] = lookup[codes]."""
+    for i in range(len(codes)):
+        out[i, np.uint64(slot)] = lookup[np.uint32(codes[i])]
+
+
+@kernel("i4[2] f8[2] i8[1] f8[2] f8[2]!")
+def add_level_effects(codes: Ints, values: Floats, starts: Ints, coef: Floats, eta: Floats) -> None:
+    """eta[row] += value * coef[starts[slot] + code], for every slot. Each model is a column."""
+    for i in range(len(codes)):
+        for slot in range(len(starts)):
+            value, level = values[i, slot] if len(values) else 1.0, np.uint64(starts[slot] + codes[i, slot])
+            if eta.shape[1] == 1:
+                eta[i, 0] += value * coef[level, 0]
+            else:
+                for model in range(eta.shape[1]):
+                    eta[i, model] += value * coef[level, model]
+
+
+@kernel("i4[2] f8[2] i8[1] f8[2] f8[2]!")
+def add_level_slopes(codes: Ints, values: Floats, starts: Ints, slope: Floats, gradient: Floats) -> None:
+    """The transpose of `add_level_effects`."""
+    for i in range(len(codes)):
+        for slot in range(len(starts)):
+            value, level = values[i, slot] if len(values) else 1.0, np.uint64(starts[slot] + codes[i, slot])
+            if slope.shape[1] == 1:
+                gradient[level, 0] += value * slope[i, 0]
+            else:
+                for model in range(slope.shape[1]):
+                    gradient[level, model] += value * slope[i, model]

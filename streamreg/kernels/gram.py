@@ -1,0 +1,118 @@
+"""Weighted cross-products of columns and of level codes. Empty `weights` or `values` mean all ones."""
+
+import numpy as np
+from numba import carray
+
+from streamreg.arrays import Floats, Ints
+from streamreg.kernels.jit import helper, kernel
+from streamreg.kernels.pointers import LANES, add_lanes, doubles
+
+_ROWS = 512
+
+
+@helper
+def _add_products(tile: Floats, m: int, gram: Floats) -> None:
+    """gram += tile tile', in blocks of four by four that reach the diagonal.
+
+    Sixteen running sums stay in registers. Up to a few hundred columns this is faster than BLAS `syrk`,
+    which first packs its input.
+    """
+    for i in range(0, len(tile), 4):
+        a0, a1, a2, a3 = tile[i], tile[i + 1], tile[i + 2], tile[i + 3]
+        for j in range(0, i + 1, 4):
+            b0, b1, b2, b3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
+            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
+            s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+            for k in range(m):
+                u0, u1, u2, u3, v0, v1, v2, v3 = a0[k], a1[k], a2[k], a3[k], b0[k], b1[k], b2[k], b3[k]
+                s00, s01, s02, s03 = s00 + u0 * v0, s01 + u0 * v1, s02 + u0 * v2, s03 + u0 * v3
+                s10, s11, s12, s13 = s10 + u1 * v0, s11 + u1 * v1, s12 + u1 * v2, s13 + u1 * v3
+                s20, s21, s22, s23 = s20 + u2 * v0, s21 + u2 * v1, s22 + u2 * v2, s23 + u2 * v3
+                s30, s31, s32, s33 = s30 + u3 * v0, s31 + u3 * v1, s32 + u3 * v2, s33 + u3 * v3
+            sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
+            for k in range(16):
+                gram[i + k // 4, j + k % 4] += sums[k]
+
+
+@kernel("i8[1] i8 f8[1] f8[1] f8[2]!")
+def add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats) -> None:
+    """gram += z' W z, where z is a column of ones and then the columns less their anchors."""
+    p = len(addresses) + 1
+    padded, stride = (
+        (p + 3) // 4 * 4,
+        _ROWS + LANES,
+    )  # The slack keeps the tile's rows in distinct cache sets.
+    space = np.empty(padded * stride + LANES)
+    skip = (64 - np.int64(space.ctypes.data) % 64) % 64 // 8
+    tile = space[skip : skip + padded * stride].reshape(padded, stride)
+    tile[p:] = 0.0
+    sums, root = np.zeros((padded, padded)), tile[0]
+    for start in range(0, n, _ROWS):
+        m = min(_ROWS, n - start)
+        scale = weights[start:]
+        for i in range(m):
+            root[i] = np.sqrt(scale[i]) if len(weights) else 1.0
+        for j in range(p - 1):
+            column, target, origin = carray(doubles(addresses[j] + 8 * start), m), tile[j + 1], anchor[j]
+            for i in range(m):
+                target[i] = (column[i] - origin) * root[i]
+        _add_products(tile, m, sums)
+    for i in range(p):
+        for j in range(p):
+            gram[i, j] += sums[max(i, j), min(i, j)]
+
+
+@kernel("i8[1] f8[1] f8[1] i4[2] f8[2] i8[1] i8")
+def add_crossed(
+    addresses: Ints, anchor: Floats, weights: Floats, codes: Ints, values: Floats, tables: Ints, width: int
+) -> None:
+    """For each slot, tables[slot][code] += w v (1, columns less their anchors, v), with v the slot's value."""
+    n, p = len(codes), len(addresses) + 1
+    rows = np.zeros((128, width))
+    for start in range(0, n, len(rows)):
+        m = min(len(rows), n - start)
+        for i in range(m):
+            rows[i, 0] = rows[i, p] = 1.0
+        for j in range(p - 1):
+            column, origin = doubles(addresses[j] + 8 * start), anchor[j]
+            for i in range(m):
+                rows[i, j + 1] = column[i] - origin
+        for slot in range(len(tables)):
+            for i in range(m):
+                row = np.uint64(start + i)
+                scale = weights[row] if len(weights) else 1.0
+                if len(values):
+                    rows[i, p] = values[row, slot]
+                    scale *= values[row, slot]
+                target = tables[slot] + 8 * width * codes[row, slot]
+                source = np.int64(rows.ctypes.data) + 8 * width * i
+                for lane in range(0, 8 * width, 8 * LANES):
+                    add_lanes(target + lane, source + lane, scale)
+
+
+@kernel("f8[1] i4[2] f8[2] i8[1] i8[1]")
+def add_pairs(weights: Floats, codes: Ints, values: Floats, tables: Ints, sizes: Ints) -> None:
+    """For each pair of slots s < t, in order, tables[pair][code s, code t] += w v_s v_t."""
+    n, slots = codes.shape
+    for start in range(0, n, 4096):
+        pair = 0
+        for s in range(slots):
+            for t in range(s + 1, slots):
+                table, size = doubles(tables[pair]), sizes[t]
+                for row in range(np.uint64(start), np.uint64(min(start + 4096, n))):
+                    scale = weights[row] if len(weights) else 1.0
+                    if len(values):
+                        scale *= values[row, s] * values[row, t]
+                    table[codes[row, s] * size + codes[row, t]] += scale
+                pair += 1
+
+
+@kernel("f8[2]! f8[2] i8[1] i8[1] f8")
+def add_placed(out: Floats, table: Floats, rows: Ints, columns: Ints, scale: float) -> None:
+    """out[rows[i], columns[j]] += scale * table[i, j], passing over negative places."""
+    for i in range(len(rows)):
+        if rows[i] >= 0:
+            target, source = out[rows[i]], table[i]
+            for j in range(len(columns)):
+                if columns[j] >= 0:
+                    target[np.uint64(columns[j])] += scale * source[j]

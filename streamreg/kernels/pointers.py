@@ -1,0 +1,38 @@
+"""Lets a kernel reach any number of arrays through their addresses, with one signature and no copy."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+LANES = 8
+
+
+def _doubles(context: Any, address: Any) -> Any:
+    """`carray(doubles(address), n)` is the array of n float64 at that address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(types.int64), generate
+
+
+def _add_lanes(context: Any, target: Any, source: Any, scale: Any) -> Any:
+    """target[:LANES] += scale * source[:LANES]. The compiler leaves so short a loop scalar."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), LANES)
+        into, read = (builder.inttoptr(address, vector.as_pointer()) for address in arguments[:2])
+        factor = ir.Constant(vector, None)
+        for lane in range(LANES):
+            factor = builder.insert_element(factor, arguments[2], ir.IntType(32)(lane))
+        product = builder.fmul(factor, builder.load(read, align=8))
+        builder.store(builder.fadd(builder.load(into, align=8), product), into, align=8)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, types.float64), generate
+
+
+doubles = intrinsic(_doubles)
+add_lanes = intrinsic(_add_lanes)

@@ -1,0 +1,43 @@
+"""The elastic net on a quadratic, with free intercepts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamreg.arrays import Bools, Floats
+from streamreg.errors import ConvergenceError
+from streamreg.kernels.descent import descend
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """A positive semi-definite matrix scaled to a unit diagonal. Columns that cannot move are zero."""
+
+    matrix: Floats
+    lengths: Floats
+    inverse_lengths: Floats
+
+    @staticmethod
+    def of(matrix: Floats, movable: Bools) -> "Standardised":
+        lengths = np.sqrt(np.maximum(np.diag(matrix), 0.0)) * movable
+        inverse = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        scaled = matrix * inverse
+        scaled *= inverse[:, None]
+        return Standardised(scaled, lengths, inverse)
+
+    def path(
+        self, start: Floats, slope: Floats, l1: Floats, l2: Floats, alphas: Floats, tol: float
+    ) -> Floats:
+        """For each alpha in turn, the b that minimises
+
+            slope' (b - start) + (b - start)' matrix (b - start) / 2 + alpha sum(l1 |b| + l2 b^2 / 2).
+
+        `tol` bounds the gradient that is left, per unit of column length.
+        """
+        inverse, path = self.inverse_lengths, np.empty((len(alphas), len(start)))
+        b, gradient = start * self.lengths, slope * inverse
+        if not descend(self.matrix, l1 * inverse, l2 * inverse**2, alphas, tol, b, gradient, path):
+            raise ConvergenceError(
+                "Coordinate descent did not converge. Use a larger alpha, or drop nearly identical terms."
+            )
+        return np.where(inverse > 0, path * inverse, start)

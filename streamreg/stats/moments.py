@@ -1,0 +1,158 @@
+"""Weighted cross-products of a block's numbers and levels."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamreg.arrays import Floats, Ints
+from streamreg.design.block import NONE, Block, Columns, addresses
+from streamreg.kernels import gram as kernels
+from streamreg.kernels.pointers import LANES
+
+_BLAS_FROM = 320  # Columns. Below, the register-blocked kernel is faster.
+_BLAS_ROWS = 2048
+
+
+@dataclass
+class Moments:
+    """Sums of w z z', where z holds a one, the numbers less `anchor`, and the cells of each slot.
+
+    The anchor starts as a value from the data and follows the mean, so no digits are lost far from zero, and
+    a constant column stays exactly zero. Merging moves both sides to their joint mean, which is the pairwise
+    update of Chan, Golub and LeVeque (1979). Levels are never expanded: their sums are scatter-added.
+    """
+
+    anchor: Floats
+    dense: Floats  # Among the one and the numbers.
+    crossed: list[Floats]  # For each slot and cell: with the one, the numbers and itself; then padding.
+    pairs: list[Floats]  # For each pair of slots.
+
+    @staticmethod
+    def empty(anchor: Floats, sizes: Sequence[int]) -> "Moments":
+        p = len(anchor) + 1
+        crossed = [np.zeros((size, _width(p))) for size in sizes]
+        return Moments(
+            anchor, np.zeros((p, p)), crossed, [np.zeros(s) for s in itertools.combinations(sizes, 2)]
+        )
+
+    @staticmethod
+    def bytes_for(numbers: int, sizes: Sequence[int]) -> int:
+        pairs = (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
+        return 8 * ((numbers + 1) ** 2 + sum(sizes) * _width(numbers + 1) + pairs)
+
+    @property
+    def weight(self) -> float:
+        return float(self.dense[0, 0])
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(table) for table in self.crossed]
+
+    @property
+    def mean(self) -> Floats:
+        return self.anchor + self.dense[0, 1:] / self.weight
+
+    def add(self, numbers: Columns, block: Block, weights: Floats | None) -> None:
+        """Add rows, whose codes must lie within `sizes`."""
+        scale = NONE if weights is None else np.ascontiguousarray(weights)
+        if len(numbers) < _BLAS_FROM:
+            kernels.add_dense(numbers.addresses, numbers.n, self.anchor, scale, self.dense)
+        else:
+            for start in range(0, numbers.n, _BLAS_ROWS):
+                rows = slice(start, start + _BLAS_ROWS)
+                tile = numbers[rows].centred(self.anchor, np.sqrt(scale[rows]))
+                self.dense += tile @ tile.T
+        codes, values = block.codes, block.slot_values
+        if self.crossed:
+            width = self.crossed[0].shape[1]
+            kernels.add_crossed(
+                numbers.addresses, self.anchor, scale, codes, values, addresses(self.crossed), width
+            )
+        if self.pairs:
+            kernels.add_pairs(scale, codes, values, addresses(self.pairs), np.array(self.sizes, np.int64))
+
+    def grow(self, sizes: Sequence[int]) -> None:
+        """Make room for more cells."""
+        if list(sizes) != self.sizes:
+            self.crossed = [_grown(table, size, table.shape[1]) for table, size in zip(self.crossed, sizes)]
+            self.pairs = [_grown(table, *s) for table, s in zip(self.pairs, itertools.combinations(sizes, 2))]
+
+    def moved(self, anchor: Floats) -> "Moments":
+        """The same rows about another anchor. It shares `pairs` with this one."""
+        step = np.concatenate([[0.0], self.anchor - anchor])
+        half = np.outer(step, self.dense[0] + self.weight / 2 * step)
+        crossed = [table.copy() for table in self.crossed]
+        for table in crossed:
+            table[:, : len(step)] += table[:, :1] * step
+        return Moments(anchor, self.dense + (half + half.T), crossed, self.pairs)
+
+    def merge(self, other: "Moments", cells: Sequence[Ints] | None = None, sign: int = 1) -> "Moments":
+        """The moments of both or, with `sign` -1, of this less the other.
+
+        `cells` gives, for each slot, this one's numbers for the other's cells; they may lie past its end.
+        """
+        cells = (
+            [np.arange(n) for n in other.sizes]
+            if cells is None
+            else [c[:n] for c, n in zip(cells, other.sizes)]
+        )
+        anchor, weight = self.anchor, self.weight + sign * other.weight
+        if sign > 0 and weight > 0 and not np.array_equal(anchor, other.anchor):
+            about_ours = self.dense[0, 1:] + other.dense[0, 1:] + other.weight * (other.anchor - anchor)
+            anchor = anchor + about_ours / weight
+        total, other = self.moved(anchor), other.moved(anchor)
+        total.pairs = [table.copy() for table in total.pairs]
+        total.grow([max(size, int(found.max(initial=-1)) + 1) for size, found in zip(self.sizes, cells)])
+        total.dense += sign * other.dense
+        for table, added, rows in zip(total.crossed, other.crossed, cells):
+            table[rows] += sign * added
+        for table, added, (rows, columns) in zip(total.pairs, other.pairs, itertools.combinations(cells, 2)):
+            kernels.add_placed(table, added, rows, columns, sign)
+        return total
+
+    def matrix(self, places: Sequence[Ints], size: int) -> Floats:
+        """The sums as a square matrix, each row put where `places` says; see `Layout.places`."""
+        p, out = len(self.dense), np.zeros((size, size))
+        slots = [found[: len(table)] for found, table in zip(places[1:], self.crossed)]
+        for table, rows in zip(self.crossed, slots):
+            kernels.add_placed(out, table, rows, places[0], 1.0)
+            np.add.at(out, (rows[rows >= 0],) * 2, table[rows >= 0, p] / 2)
+        for table, (rows, columns) in zip(self.pairs, itertools.combinations(slots, 2)):
+            kernels.add_placed(out, table, rows, columns, 1.0)
+        if slots:
+            out = out + out.T
+        kernels.add_placed(out, self.dense, places[0], places[0], 1.0)
+        return out
+
+    @staticmethod
+    def from_matrix(anchor: Floats, matrix: Floats, sizes: Sequence[int]) -> "Moments":
+        """The inverse of `matrix`, with every row in its own place, in order."""
+        moments, p = Moments.empty(anchor, sizes), len(anchor) + 1
+        bounds = list(itertools.accumulate(sizes, initial=p))
+        spans = [slice(start, stop) for start, stop in itertools.pairwise(bounds)]
+        moments.dense[:] = matrix[:p, :p]
+        for table, span in zip(moments.crossed, spans):
+            table[:, :p], table[:, p] = matrix[span, :p], np.diag(matrix)[span]
+        for table, (rows, columns) in zip(moments.pairs, itertools.combinations(spans, 2)):
+            table[:] = matrix[rows, columns]
+        return moments
+
+
+def typical(numbers: Columns) -> Floats:
+    """For each column, one of its values that is no outlier."""
+    rows = (numbers.n - 1) * np.arange(9) // 8
+    return np.ascontiguousarray(np.sort(numbers.matrix(rows))[:, 4])
+
+
+def _width(p: int) -> int:
+    return -(-(p + 1) // LANES) * LANES
+
+
+def _grown(table: Floats, rows: int, columns: int) -> Floats:
+    if table.shape == (rows, columns):
+        return table
+    grown = np.zeros((rows, columns))
+    grown[: table.shape[0], : table.shape[1]] = table
+    return grown
