@@ -83,10 +83,28 @@ class DaskScan(Scan):
         return None
 
 
+def _form(frame: Any) -> Any:
+    """Two rows of the frame's types. Objects and unknown categories, which Dask guesses, are looked at."""
+    from dask.dataframe.utils import has_known_categories
+
+    form = frame._meta_nonempty.copy()
+    guessed = [
+        label
+        for label, column in form.items()
+        if column.dtype == object
+        or (column.dtype == "category" and not has_known_categories(frame._meta[label]))
+    ]
+    if guessed:
+        for label, column in frame[guessed].partitions[0].compute().items():
+            if len(present := column.dropna()):
+                form[label] = present.iloc[[0, 0]].set_axis(form.index)
+    return form
+
+
 class DaskSource(memory.FrameSource):
     def __init__(self, frame: Any, filters: Any, salt: int) -> None:
         self._collection = frame
-        super().__init__(PandasFrame(frame._meta_nonempty), filters, salt)
+        super().__init__(PandasFrame(_form(frame)), filters, salt)
 
     def scan(self, columns: Sequence[str], *, by_partition: bool = False) -> Scan:
         selection, width = self._select(columns)

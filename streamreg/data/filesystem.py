@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
-from streamreg.errors import DataError
+from streamreg.errors import DataError, OptionError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -53,6 +53,8 @@ def resolve(url_or_path: str | os.PathLike[str], storage_options: Options = None
     url = os.fspath(url_or_path)
     if not is_url(url):
         return fsspec.filesystem("file"), os.path.abspath(os.path.expanduser(url))
+    if not isinstance(storage_options or {}, Mapping):
+        raise OptionError(f"storage_options must be a dict, not {type(storage_options).__name__}.")
     try:
         filesystem, path = fsspec.core.url_to_fs(url, **(storage_options or {}))
     except Exception as error:

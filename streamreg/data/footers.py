@@ -1,5 +1,6 @@
 """Parquet footers: reading them, and the little that is kept of each."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -70,8 +71,8 @@ def _recent_metadata(entry: Entry, digest: int) -> Any:
     return footer.reader.metadata
 
 
-def open_reader(source: Any, **options: Any) -> Any:
-    reader = pq.ParquetReader()
+def open_reader(source: Any, pool: Any = None, **options: Any) -> Any:
+    reader = pq.ParquetReader(pool)
     reader.open(source, pre_buffer=False, page_checksum_verification=True, **options)
     return reader
 
@@ -91,6 +92,44 @@ def read_footer(entry: Entry) -> Footer:
         raise damaged(entry, error) from None
     digest = xxhash.xxh3_64_intdigest(memoryview(tail)[-length:])
     return Footer(reader, length, digest, xxhash.xxh3_64_intdigest(tail) if small else None)
+
+
+class _Unread(io.RawIOBase):
+    """A file of a given size that stops whoever reads from it."""
+
+    class Reached(Exception):
+        pass
+
+    def __init__(self, size: int) -> None:
+        self._size, self._position = size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        raise self.Reached
+
+
+def check_chunks(metadata: Any, size: int) -> None:
+    """Raise if the footer's description of any column chunk is invalid.
+
+    Asking pyarrow for such a description aborts the process. Planning a buffered read looks at all of
+    them too, before it reads anything, and raises instead.
+    """
+    reader = pq.ParquetReader()
+    reader.open(pa.PythonFile(_Unread(size), "r"), metadata=metadata, pre_buffer=True)
+    groups = [group for group in range(metadata.num_row_groups) if metadata.row_group(group).num_rows]
+    try:
+        next(reader.iter_batches(1, groups, use_threads=False), None)
+    except FAILURES as error:
+        if "Reached" not in str(error):
+            raise
+    except _Unread.Reached:
+        pass
 
 
 def damaged(entry: Entry, error: Exception) -> DataError:
@@ -117,6 +156,13 @@ def _not_parquet(entry: Entry, tail: bytes) -> DataError:
     return DataError(
         f"{path} is not Parquet. Convert it (pandas has to_parquet), or leave it out with a glob."
     )
+
+
+def statistics(metadata: Any, group: int, leaf: int) -> Any:
+    """Those of a column chunk; None where its type is not the schema's, on which pyarrow would abort."""
+    chunk = metadata.row_group(group).column(leaf)
+    agrees = chunk.physical_type == pq.ParquetSchema(metadata).column(leaf).physical_type
+    return chunk.statistics if agrees else None
 
 
 def column_spans(metadata: Any, groups: Iterable[int], leaves: Sequence[int], size: int) -> Iterator[Span]:

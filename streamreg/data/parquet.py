@@ -72,6 +72,8 @@ class ParquetSource(Source):
             try:
                 metadata, layout = footer.reader.metadata, self._layout(footer.reader, entry.path)
                 counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+                if footer.checksum is None:  # The chunks of a small file are never looked up.
+                    footers.check_chunks(metadata, entry.size)
             except footers.FAILURES as error:
                 raise footers.damaged(entry, error) from None
             if footer.checksum is None and (footer.length <= room or len(entries) == 1):
@@ -121,9 +123,9 @@ class ParquetSource(Source):
         ]
         metadata: Any = file.metadata() if stored and groups else None
         for group in groups:
-            column = metadata and metadata.row_group(group.number).column
             known = (
-                where.statistics_cases(name, kind, column(leaf).statistics) for name, kind, leaf in stored
+                where.statistics_cases(name, kind, footers.statistics(metadata, group.number, leaf))
+                for name, kind, leaf in stored
             )
             yield keys + [cases for cases in known if cases]
 

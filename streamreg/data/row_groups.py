@@ -126,13 +126,18 @@ def _decode_large(piece: Piece, source: RangeFile, reading: Reading, peek: bool)
     file, projection, sums = piece.file, piece.projection, reading.checksums
     piece = piece._replace(file=File(file.number, file.entry, file.digest, None, file.metadata()))
     handle = source if sums is not None or source.native is None else source.native
+    # Arrow's own allocator is quicker, but adds a fifth to what it holds and is slow to give it back.
+    is_large = projection.memory(max(group.n_rows for group in piece.groups)) > 2 * limits.READ_BYTES
+    pool = pa.system_memory_pool() if is_large else None
     reader, settings = None, None
     for run in _runs(piece):
         streams = len(run) == 1 and bool(projection.leaves) and (peek or projection.streams(run[0].n_rows))
         wanted = (_buffer_size(piece, peek) if streams else 0, _dictionaries(piece, run))
         if wanted != settings:
             settings = size, leaves = wanted
-            reader = open_reader(handle, metadata=piece.file.parsed, buffer_size=size, read_dictionary=leaves)
+            reader = open_reader(
+                handle, pool, metadata=piece.file.parsed, buffer_size=size, read_dictionary=leaves
+            )
         if sums is not None:
             source.watch(_spans(piece, run, projection.flat))
         if streams:

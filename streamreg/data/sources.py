@@ -60,7 +60,7 @@ def _stream(data: Any) -> tuple[Frame, streams.Opener]:
     if _is(data, "pyarrow.dataset", "Scanner"):
         data = data.to_reader()
     is_lazy = _is(data, "polars", "LazyFrame")
-    if not (is_lazy or hasattr(data, "__arrow_c_stream__")):
+    if type(data).__name__ == "Series" or not (is_lazy or hasattr(data, "__arrow_c_stream__")):
         raise DataError(
             f"Cannot read data of type {type(data).__name__}. Give a Parquet path or a list of them, "
             "a pandas, Polars or Dask DataFrame, or an Arrow table or stream."

@@ -13,6 +13,7 @@ from streamreg import limits
 from streamreg.data import batches, frames
 from streamreg.data.base import Column, Scan
 from streamreg.data.columns import normalise
+from streamreg.data.filesystem import redact
 from streamreg.data.frames import ORIGIN, Frame
 from streamreg.data.memory import BlockScan, FrameSource
 from streamreg.errors import DataError, StreamregError
@@ -122,8 +123,6 @@ class StreamSource(FrameSource):
 
 
 def failed(error: Exception) -> DataError:
-    from streamreg.data.filesystem import redact
-
     reason = redact(" ".join(str(error).split())[:300])
     return DataError(f"Reading the data failed ({type(error).__name__}: {reason}). Check what produces it.")
 

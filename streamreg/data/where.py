@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -34,8 +35,7 @@ class Filter:
             return _evaluate(self.expression, pa.table(arrays or {"": pa.nulls(n_rows)})).fill_null(False)
         except _FAILURES as error:
             raise OptionError(
-                f"where={self.expression} cannot be applied to {origin}: {_first_line(error)}. "
-                "Change the filter."
+                f"where cannot be applied to {origin}: {_first_line(error)}. Change the filter."
             ) from None
 
     def possible(self, bounds: Sequence[Sequence[Sequence[Any]]]) -> list[bool]:
@@ -122,6 +122,8 @@ def mentioned(expression: Any, names: Collection[str]) -> list[str]:
 def bind(expression: Any, types: Mapping[str, Any], known: Collection[str]) -> Filter:
     """Check the expression against the `mentioned` columns, and keep those that it needs."""
     types = {name: _comparable_type(kind) for name, kind in types.items()}
+    if _failure(expression, types) is not None:  # Arrow cannot compare most decimals with integers.
+        types = {name: pa.float64() if pa.types.is_decimal(kind) else kind for name, kind in types.items()}
     if (error := _failure(expression, types)) is not None:
         reason = _first_line(error)
         if reason.startswith("No match for FieldRef.Name("):
@@ -129,8 +131,9 @@ def bind(expression: Any, types: Mapping[str, Any], known: Collection[str]) -> F
             raise OptionError(
                 f"where names {name!r}, which is not in the data. {columns.suggest(name, known)}"
             )
-        text = str(expression)
-        held = ", ".join(f"{name!r} is {kind}" for name, kind in types.items() if name in text)
+        text = " ".join(str(expression).split())
+        types = {name: types[name] for name in types if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)}
+        held = ", ".join(f"{name!r} is {kind}" for name, kind in types.items())
         raise OptionError(
             f"where={text:.200} does not suit the data ({held}): {reason}. "
             "Compare with values of the same type."
@@ -174,7 +177,9 @@ def _comparable(column: Column, kind: Any) -> Any:
     if pa.types.is_null(column.type):
         return pa.nulls(len(column), kind)
     column = columns.decode(column)
-    return column.cast(pa.float64()) if pa.types.is_floating(column.type) else column
+    if pa.types.is_decimal(column.type) and not pa.types.is_decimal(kind):
+        return column.cast(pa.string()).cast(pa.float64())  # A direct cast is not correctly rounded.
+    return column.cast(_comparable_type(column.type))
 
 
 def _first_line(error: Exception) -> str:

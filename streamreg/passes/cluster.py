@@ -18,7 +18,6 @@ from streamreg.version import __version__
 IDLE_BYTES = 300 * limits.MB  # A worker with our imports and no data.
 PAUSE_SHARE = 0.8  # Of its memory limit, at which Dask pauses a worker.
 PATIENCE = 20.0  # Seconds without a worker that can work; Dask's config `streamreg.patience` overrides it.
-POLL = 0.2
 CHECK_EVERY = 1.0
 TICKS = 100  # Chunks that report to the progress bar.
 
@@ -41,7 +40,7 @@ class _Guard:
     def hold(self, size: int, budget: int, check: Callable[[], None]) -> Iterator[None]:
         with self._changed:
             while self._held and self._held + size > budget:
-                self._changed.wait(POLL)
+                self._changed.wait(threads.POLL)
                 check()
             self._held += size
         try:
@@ -178,7 +177,7 @@ class Cluster:
         done = threading.Event()
         root.add_done_callback(lambda _: done.set())
         healthy = checked = time.monotonic()
-        while not done.wait(POLL):
+        while not done.wait(threads.POLL):
             if report is not None:
                 report(sum(ticks.pop(tick) for tick in list(ticks) if tick.done()))
             if (now := time.monotonic()) - checked >= CHECK_EVERY:

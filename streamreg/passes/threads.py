@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
@@ -14,6 +14,7 @@ from streamreg.passes.tasks import Cancelled, Site
 
 # From this many columns, matrix products outweigh decoding, and spare cores go to BLAS too.
 BLAS_COLUMNS = 256
+POLL = 0.2  # Seconds between looks for an interrupt.
 
 
 def usable_threads() -> int:
@@ -102,9 +103,14 @@ def compute(tasks: Mapping[Any, Any], keys: Any, workers: int, site: LocalSite) 
     from dask.threaded import get
 
     pool = ThreadPoolExecutor(workers, thread_name_prefix="streamreg", initializer=limit_blas.join)
-    try:
-        # Dask's global callbacks are left out: it swaps them without a lock.
-        return get(tasks, keys, pool=pool, callbacks=[], chunksize=1)
-    finally:
-        site.cancelled = True
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(1, thread_name_prefix="streamreg") as scheduler:
+        try:
+            # Dask's global callbacks are left out: it swaps them without a lock.
+            outcome = scheduler.submit(get, tasks, keys, pool=pool, callbacks=[], chunksize=1)
+            # Dask waits without a timeout, which Ctrl-C does not end once Polars has set its signal handler.
+            while not wait([outcome], POLL).done:
+                pass
+            return outcome.result()
+        finally:
+            site.cancelled = True
+            pool.shutdown(cancel_futures=True)

@@ -16,7 +16,7 @@ from streamreg.data import batches, footers, ranges, row_groups
 from streamreg.data.listing import list_files
 from streamreg.data.parquet import identify
 from streamreg.data.sources import open_source
-from streamreg.errors import DataError
+from streamreg.errors import DataError, OptionError
 from streamreg.passes.runner import Runner
 from tests.data.reading import batches_of, ids_of, random_columns, read, values_of, write
 
@@ -199,3 +199,20 @@ def test_files_of_other_writers(path, small, monkeypatch):
         found = pa.chunked_array([batch.columns[name].cast(column.type) for batch in batches], column.type)
         assert found.equals(column) or repr(found.to_pylist()) == repr(column.to_pylist())
     assert scan.files() == identify(list_files(path), scan.columns, None)
+
+
+def test_a_damaged_footer_gives_rows_or_an_error(tmp_path):
+    columns = {**random_columns(5000, 1), "i": range(5000), "g": ["a", "b"] * 2500}
+    path = write(tmp_path / "a.parquet", columns, row_group_size=2500, store_schema=False)
+    content, length, refused = path.read_bytes(), pq.read_metadata(path).serialized_size, 0
+    assert len(content) > footers.SMALL_FILE
+    for position in range(9, 9 + length, 2):
+        damaged = bytearray(content)
+        damaged[-position] ^= 2
+        path.write_bytes(damaged)
+        try:
+            source = open_source(path, where=[("i", ">", 5)])
+            batches_of(source.scan(list(source.kinds)))
+        except (DataError, OptionError):
+            refused += 1
+    assert refused > 20

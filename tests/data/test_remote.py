@@ -1,5 +1,6 @@
 import io
 import logging
+import pickle
 import threading
 import uuid
 
@@ -88,6 +89,10 @@ def test_a_remote_folder_reads_like_a_local_one(s3, tmp_path):
         (one.keys, one.footer, one.checksum) for one in local
     ]
     assert identify(from_records(scan.files(), s3.options), ["x1"], None) == scan.files()
+    assert (
+        sum(batch.n_rows for chunk in scan.chunks for batch in pickle.loads(pickle.dumps(chunk)).read())
+        == 20_012
+    )
     assert SECRET not in repr((scan.files(), scan.chunks))
 
 

@@ -172,3 +172,8 @@ def test_dask_frames_that_change_or_belie_their_meta():
         batches_of(scan)
     with pytest.raises(DataError, match="'x' holds text in partition 0"):
         read(frame.map_partitions(lambda part: part.astype(str), meta=frame._meta))
+
+
+def test_dask_categories_of_numbers_are_numbers():
+    frame = dd.from_pandas(pd.DataFrame({"k": [9, 10, 9, 11]}), npartitions=2).astype("category")
+    assert read(frame, where=[("k", ">", 9)]) == {"k": [10, 11]}

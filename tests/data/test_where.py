@@ -1,4 +1,5 @@
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -99,3 +100,9 @@ def test_bad_filters(tmp_path, where, message):
     for data in (tmp_path, pa.table({"year": [2020], "g": ["a"]})):
         with pytest.raises(OptionError, match=message):
             open_source(data, where=where)
+
+
+def test_decimals_compare_with_any_number():
+    table = pa.table({"x": [Decimal("0.07"), Decimal("2.50")]})
+    for where in (x > 2, x > 0.5, x != Decimal("0.07")):
+        assert read(table, where=where) == {"x": [Decimal("2.50")]}

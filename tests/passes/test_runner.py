@@ -143,6 +143,20 @@ def test_an_error_or_an_interrupt_stops_the_other_tasks(ending):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("streamreg")]
 
 
+def test_an_interrupt_does_not_wait_for_a_chunk_to_end():
+    seen = []
+
+    def reduce(batches):
+        for count, batch in enumerate(batches):
+            if (batch.number, count) == (0, 5):
+                _thread.interrupt_main()
+            seen.append(time.sleep(0.01))
+
+    with pytest.raises(KeyboardInterrupt):
+        Runner().run(NumberScan(2, count=2000), reduce, bracket)
+    assert len(seen) < 2000
+
+
 def test_progress_goes_to_stderr_only_when_wanted(capsys):
     Runner().run(NumberScan(2), names, bracket, "quiet")
     runner = Runner(progress=True)
@@ -243,6 +257,20 @@ def test_another_version_is_named(client):
             Runner(client).run(NumberScan(2), names, bracket)
     finally:
         client.run(pretend, real, workers=[address])
+
+
+def test_a_worker_without_the_package_is_named(client):
+    def swap(other):
+        from sys import modules
+
+        modules["streamreg.version"], modules[other] = modules.get(other), modules["streamreg.version"]
+
+    client.run(swap, "hidden")
+    try:
+        with pytest.raises(ClusterError, match="lacks streamreg"):
+            Runner(client).run(NumberScan(2), names, bracket)
+    finally:
+        client.run(swap, "hidden")
 
 
 def test_paused_workers_do_not_hang_the_job(client):
