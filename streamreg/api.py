@@ -1,17 +1,15 @@
 """The functions that make a model."""
 
-from collections.abc import Mapping
+import os
+from functools import partial
 from typing import Any
 
-from streamreg.data.sources import open_source
-from streamreg.errors import ConvergenceError, OptionError
+from streamreg.errors import OptionError
 from streamreg.families import resolve_family
 from streamreg.families.base import Family
-from streamreg.fitting.fit import fit_source
 from streamreg.fitting.specs import checked_spec
-from streamreg.model import Model
+from streamreg.model import Model, StorageOptions, modelled
 from streamreg.options import CV, IRLS, SGD, Cluster
-from streamreg.passes.runner import Runner
 from streamreg.penalties.base import Penalty
 from streamreg.result import Result, Spec
 
@@ -35,7 +33,7 @@ def fit(
     missing: str = "drop",
     start: Model | None = None,
     client: Any = None,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
     progress: bool | None = None,
 ) -> Model:
     """Fit a regression to Parquet files, a table, a data frame or an Arrow stream, in flat memory.
@@ -75,10 +73,45 @@ def fit(
         formula, resolve_family(family, link), penalty, cv, IRLS() if solver is None else solver, event,
         weights, offset, strata, weight_type, cov, where, missing,
     )  # fmt: skip
-    spec, runner = checked_spec(spec), Runner(client, progress)
-    try:
-        with open_source(data, where=where, storage_options=storage_options) as source:
-            return Model(fit_source(spec, source, runner, None if start is None else start._result))
-    except ConvergenceError as error:
-        error.model = Model(error.model) if isinstance(error.model, Result) else error.model
-        raise
+    return modelled(partial(_fit, checked_spec(spec), data, start, client, storage_options, progress))
+
+
+def _fit(
+    spec: Spec, data: Any, start: Model | None, client: Any, options: StorageOptions, progress: bool | None
+) -> Result:
+    from streamreg.data.sources import open_source
+    from streamreg.fitting.fit import fit_source
+    from streamreg.passes.runner import Runner
+
+    runner = Runner(client, progress)
+    with open_source(data, where=spec.where, storage_options=options) as source:
+        return fit_source(spec, source, runner, None if start is None else start._result)
+
+
+def load(path: str | os.PathLike[str], *, storage_options: StorageOptions = None) -> Model:
+    """Read a model that `Model.save` wrote, from a path or a URL. Loading never runs code."""
+    from streamreg.storage import model_file
+
+    return Model(model_file.load(path, storage_options=storage_options))
+
+
+def merge(
+    *models: Model,
+    approximate: bool = False,
+    client: Any = None,
+    storage_options: StorageOptions = None,
+    progress: bool | None = None,
+) -> Model:
+    """Combine models of one formula that were fitted on separate data.
+
+    Gaussian models merge exactly. For the others, see `Model.update`: their files may be read again.
+    """
+    from streamreg.fitting import updates
+
+    if not models or not all(isinstance(model, Model) for model in models):
+        given = ", ".join(type(model).__name__ for model in models[:6]) or "none"
+        raise OptionError(f"`merge` takes fitted Models, as in merge(a, b) or merge(*models); got {given}.")
+    return modelled(lambda: updates.merge(
+        [model._result for model in models], approximate=approximate, client=client,
+        storage_options=storage_options, progress=progress,
+    ))  # fmt: skip

@@ -17,6 +17,10 @@ class OptionError(StreamregError, ValueError):
     """An option has a wrong value, or does not go with the others."""
 
 
+class NotApplicableError(OptionError, AttributeError):
+    """This kind of model has no such member."""
+
+
 class DataError(StreamregError, ValueError):
     """The data cannot be read, or does not suit the model."""
 
