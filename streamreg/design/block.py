@@ -124,6 +124,8 @@ class Block:
 
     def renumbered(self, lookups: Sequence[Ints]) -> "Block":
         """With each slot's codes looked up."""
+        if all((lookup == np.arange(len(lookup))).all() for lookup in lookups):
+            return self
         codes = np.empty_like(self.codes)
         for slot, lookup in enumerate(lookups):
             code_kernels.renumber(

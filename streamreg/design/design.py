@@ -156,7 +156,7 @@ def with_typical_values(design: Design, typical: Mapping[Variable, float]) -> De
         chosen: list[Variable] = []
         for variable in term.numbers if len(term.variables) > 1 else ():
             lower = (term.key - {variable, *others} for others in subsets(chosen))
-            if typical.get(variable) and all(_spans(design, key) for key in lower):
+            if typical.get(variable) and all(spans_cells(design, key) for key in lower):
                 chosen.append(variable)
         return replace(term, shifts=tuple(typical[v] if v in chosen else 0.0 for v in term.numbers))
 
@@ -176,14 +176,14 @@ def _far_value(variable: Variable, batch: Batch) -> float:
     return middle if abs(middle) > 30 * (high - low) and abs(middle) != 1 else 0.0
 
 
-def _spans(design: Design, key: frozenset[Variable]) -> bool:
+def spans_cells(design: Design, key: frozenset[Variable]) -> bool:
     """Whether the model's columns span this product, at every level of its factors."""
     if not key:
         return spans_constant(design)
     if key not in design.term_numbers:
         return False
     term = design.terms[design.term_numbers[key]]
-    return all(full or _spans(design, key - {factor}) for factor, full in zip(term.factors, term.full))
+    return all(full or spans_cells(design, key - {factor}) for factor, full in zip(term.factors, term.full))
 
 
 def spans_constant(design: Design) -> bool:

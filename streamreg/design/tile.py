@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from streamreg import limits
-from streamreg.arrays import Floats
+from streamreg.arrays import Floats, Ints
 from streamreg.design.block import Block
 from streamreg.design.layout import Layout
 from streamreg.kernels import codes as kernels
@@ -17,19 +17,20 @@ class Frame:
     Products are taken over *rows*: the constant, each number, then each code of each slot.
     """
 
-    def __init__(self, layout: Layout) -> None:
-        places = layout.places()
+    def __init__(self, layout: Layout, mixing: Floats | None = None) -> None:
+        """A tile's constant and numbers are multiplied by `mixing`, if given."""
+        places, self.mixing = layout.places(), mixing
         self.centre, self.size = layout.centre, layout.size
         self.columns = np.concatenate(places)  # The model's column for each row, or -1.
         self.starts = np.cumsum([len(part) for part in places], dtype=np.int64)[:-1]
         self.sizes = layout.sizes
 
     @cached_property
-    def rows(self) -> Floats:
+    def rows(self) -> Ints:
         """The row of each of the model's columns."""
         rows = np.empty(self.size, np.int64)
         rows[self.columns[self.columns >= 0]] = np.flatnonzero(self.columns >= 0)
-        return rows  # type: ignore[return-value]
+        return rows
 
     def spread(self, coef: Floats) -> Floats:
         """From (models, predictors, terms) to (rows, predictors, models)."""
@@ -50,6 +51,8 @@ class Tile:
     def __init__(self, block: Block, frame: Frame) -> None:
         self.block, self.frame = block, frame
         self.x = block.numbers.centred(frame.centre)
+        if frame.mixing is not None:
+            self.x = frame.mixing @ self.x
 
     def linear(self, spread: Floats, offset: bool = True) -> Floats:
         """The linear predictors, as (rows, predictors, models)."""
@@ -71,6 +74,19 @@ class Tile:
         total[: len(self.x)] += self.x @ flat
         if len(self.frame.starts):
             kernels.add_level_slopes(block.codes, block.slot_values, self.frame.starts, flat, total)
+
+    def powers(self) -> Floats:
+        """(2, terms): the weighted sums of each column and of its square."""
+        block, frame = self.block, self.frame
+        weights = np.ones(block.n) if block.weights is None else block.weights
+        sums = np.zeros((2, len(frame.columns), 1))
+        for power, total in zip((1, 2), sums):
+            total[: len(self.x), 0] = self.x**power @ weights
+            if len(frame.starts):
+                kernels.add_level_slopes(
+                    block.codes, block.slot_values**power, frame.starts, weights[:, None].copy(), total
+                )
+        return sums[:, frame.rows, 0]
 
     def expanded(self) -> Floats:
         """(rows, terms) with dummy columns, for the few jobs that cannot do without."""

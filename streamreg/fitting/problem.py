@@ -1,0 +1,173 @@
+"""A surveyed data set, ready for an iterative fit: its rows, its sample and its null model."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.arrays import Floats
+from streamreg.design.basis import NotSpanned, constant_columns, translate
+from streamreg.design.layout import too_wide
+from streamreg.design.tile import Frame
+from streamreg.errors import ConvergenceError, LimitError
+from streamreg.families.base import weighted_sum
+from streamreg.fitting.survey import Survey
+from streamreg.passes.rows import KeptRows, Rows
+from streamreg.passes.runner import Runner
+from streamreg.result import Result, Spec
+from streamreg.stats.curvature import Scope
+from streamreg.stats.derivatives import Derivatives, Request
+
+_NULL_STEPS = 200
+
+
+class Problem:
+    def __init__(self, spec: Spec, survey: Survey, rows: Rows | None, runner: Runner) -> None:
+        """`rows` is None where the survey's sample is all of them."""
+        self.spec, self.survey, self.runner = spec, survey, runner
+        self.family, self.layout, self.totals = spec.family, survey.reader.layout, survey.totals
+        self.sample = KeptRows(survey.blocks, runner, self.family.grouped)
+        self.rows = self.sample if rows is None else rows
+        self.shape = self.family.predictors(survey.reader.outcome), self.layout.size
+        self.scope = Scope(Frame(self.layout), self.family, self.shape[0])
+        self._null_loss: float | None = None
+        self._check_size()
+
+    def _check_size(self) -> None:
+        if self.shape[0] * self.shape[1] > limits.TERMS:
+            raise too_wide(
+                f"{self.shape[0]} classes of {self.shape[1]:,} terms each make too many", limits.TERMS
+            )
+        needed, budget = self.scope.bytes * (1 + (not self.family.canonical)), self.runner.statistic_budget
+        if needed > budget:
+            raise LimitError(
+                f"The Hessian needs {needed // limits.MB:,} MB in each task, and {budget // limits.MB:,} MB are "
+                "allowed. Use fewer terms, or solver=sr.SGD()."
+            )
+
+    @property
+    def weight(self) -> float:
+        return self.survey.census.weight
+
+    @property
+    def n_observations(self) -> float:
+        return self.weight if self.layout.design.frequency else self.survey.census.n_rows
+
+    @cached_property
+    def reach(self) -> Floats:
+        """About the largest size of each column, in the working basis."""
+        layout, census, reach = self.layout, self.survey.census, np.ones(self.layout.size)
+        reach[layout.dense_columns] = np.maximum(
+            np.abs(census.high - layout.centre), np.abs(census.low - layout.centre)
+        )
+        for slot, (term, span) in enumerate(zip(layout.design.slots, layout.slot_spans)):
+            if term.numbers:
+                reach[span] = max(np.abs(block.slot_values[:, slot]).max() for block in self.sample.blocks)
+        return np.where(reach > 0, reach, 1.0)
+
+    def on_sample(self, request: Request) -> Derivatives:
+        return self.sample.run(request.reduce, Derivatives.merge)
+
+    def on_all(self, request: Request, label: str = "fitting") -> Derivatives:
+        """The null model rides along with any pass, until it has converged."""
+        riding = request.null is not None or (self._needs_null and not self.rows.in_memory)
+        request = replace(request, null=self.null_intercept) if riding else request
+        found = self.rows.run(request.reduce, Derivatives.merge, label, request.bytes)
+        if riding:
+            self._note_null(found)
+        return found
+
+    # The null model: an intercept, if the model has one, and the offset.
+
+    @property
+    def _needs_null(self) -> bool:
+        return self._null_loss is None and (self.layout.design.offset is not None or self.family.grouped)
+
+    def _null_request(self, intercept: float) -> Request:
+        return Request(self.scope, np.zeros((0, *self.shape)), null=intercept)
+
+    @cached_property
+    def _typical_eta(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self.family.to_linear(self.totals.observed / self.weight)
+
+    @cached_property
+    def null_intercept(self) -> float:
+        if not self.layout.design.intercept:
+            return 0.0
+        intercept = float(self._typical_eta[0]) - self._mean_offset
+        low, high = -np.inf, np.inf
+        for _ in range(_NULL_STEPS if self.layout.design.offset else 0):
+            _, slope, bend = self.on_sample(self._null_request(intercept)).others["null"]
+            low, high = (intercept, high) if slope < 0 else (low, intercept)
+            step = float(np.clip(-slope / max(bend, 1e-300), -8, 8))
+            if abs(step) < 1e-9:
+                break
+            intercept = intercept + step if low < intercept + step < high else (low + high) / 2
+        return intercept
+
+    @cached_property
+    def _mean_offset(self) -> float:
+        blocks = self.sample.blocks
+        total = sum(weighted_sum(block.offset, block) for block in blocks if block.offset is not None)
+        return float(total / sum(weighted_sum(1.0, block) for block in blocks))
+
+    def _note_null(self, found: Derivatives) -> None:
+        loss, slope, bend = found.others["null"]
+        step = float(np.clip(-slope / max(bend, 1e-300), -1, 1)) if self.layout.design.intercept else 0.0
+        self.null_intercept += step
+        if abs(slope * step**2) <= 1e-10 * abs(loss - self.totals.best_loss) or abs(step) < 1e-9:
+            self._null_loss = loss + slope * step / 2
+        if "strata" in found.others:
+            self.totals = replace(
+                self.totals,
+                n_strata=int(found.others["strata"][0]),
+                n_strata_dropped=int(found.others["strata"][1]),
+            )
+
+    def null_deviance(self) -> float:
+        for _ in range(_NULL_STEPS):
+            if not self._needs_null:
+                break
+            self.on_all(self._null_request(self.null_intercept), "null model")
+        if self._needs_null:
+            raise ConvergenceError(
+                "The model of the offset alone did not converge. Check the offset's scale."
+            )
+        if self._null_loss is None:
+            eta = self._typical_eta * self.layout.design.intercept
+            self._null_loss = self.weight * self.family.null_loss(eta, self.totals.observed / self.weight)
+        return float(self.deviance(self._null_loss))
+
+    def deviance(self, loss: Floats | float) -> Floats:
+        return np.asarray(np.maximum(2 * (loss - self.totals.best_loss), 0.0))
+
+    # Where to start, and what to hand back.
+
+    def flat_start(self) -> Floats:
+        """(predictors, terms): the null model, or as near to it as the columns allow."""
+        coef, design = np.zeros(self.shape), self.layout.design
+        if design.intercept or self.spec.penalty is None:
+            with_offset = design.intercept and design.offset is not None
+            eta = np.array([self.null_intercept]) if with_offset else self._typical_eta - self._mean_offset
+            coef[:, constant_columns(self.layout)] = eta[:, None]
+        return coef
+
+    def carried(self, start: Result | None) -> Floats | None:
+        """Another model's coefficients in this basis, if its classes are the same and its terms are here."""
+        if start is None or start.coef.shape[0] != self.shape[0]:
+            return None
+        try:
+            return np.asarray(translate(start.layout, self.layout) @ start.coef.T).T
+        except NotSpanned:
+            return None
+
+    def result(self, coef: Floats, loss: float = np.nan, converged: bool = True) -> Result:
+        survey, deviance = self.survey, float(self.deviance(loss))
+        null_deviance = self.null_deviance() if converged else np.nan
+        return Result(
+            self.spec, self.layout, survey.reader.outcome, survey.census, coef.reshape(self.shape),
+            np.zeros(self.layout.size, bool), deviance, null_deviance,
+            totals=self.totals, passes=self.runner.passes, converged=converged,
+        )  # fmt: skip

@@ -1,0 +1,140 @@
+"""The first pass of an iterative fit: it finds the levels and classes, and keeps the rows or a sample of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.arrays import Floats
+from streamreg.data.base import Batch, Scan
+from streamreg.design.block import Block
+from streamreg.design.census import Census
+from streamreg.design.design import Design
+from streamreg.design.encoder import Encoder
+from streamreg.design.layout import make_layout
+from streamreg.families.base import Family, Outcome, weighted_sum
+from streamreg.families.labels import numbers_for
+from streamreg.fitting.preparation import centres, require_rows
+from streamreg.passes.rows import Reader, recoded
+from streamreg.passes.runner import Runner
+from streamreg.result import Spec, Totals
+from streamreg.stats.moments import typical
+from streamreg.stats.sample import Plan, Sample
+
+_SEED = 0x5A3D1E
+_SAMPLE_ROWS = 300_000
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the pass found, before the classes and the layout are settled. `totals` is of the encoded target."""
+
+    census: Census
+    sample: Sample
+    totals: Totals
+
+    def merge(self, other: "Findings") -> "Findings":
+        census, cells = self.census.merge(other.census)
+        return Findings(
+            census, self.sample.merge(other.sample, cells, census.sizes), self.totals + other.totals
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    census: Census
+    reader: Reader  # With the layout and the outcome.
+    totals: Totals
+    blocks: list[Block]  # A sample, weighted to stand for all the rows; strata are whole and consecutive.
+    complete: bool  # The sample is all the rows.
+
+
+def survey(spec: Spec, design: Design, scan: Scan, runner: Runner, most_terms: int | None = None) -> Survey:
+    findings = find(spec.family, design, scan, runner, most_terms)
+    census = findings.census
+    require_rows(census)
+    outcome = spec.family.outcome(census, design.formula.target.name, spec.event)
+    blocks, complete = findings.sample.weighted(census.sizes, census.n_rows)
+    centre = _mean(blocks) if centres(spec, design) else np.zeros(len(design.dense))
+    return settle(
+        findings,
+        Reader(make_layout(design, census, centre, most_terms), spec.family, outcome),
+        blocks,
+        complete,
+    )
+
+
+def find(
+    family: Family, design: Design, scan: Scan, runner: Runner, most_terms: int | None = None
+) -> Findings:
+    row_bytes = 8 * (len(design.dense) + 4) + (12 if any(t.numbers for t in design.slots) else 4) * len(
+        design.slots
+    )
+    size = int(np.clip(limits.SAMPLE_BYTES // row_bytes, 100, _SAMPLE_ROWS))
+
+    def fits(n_rows: int | None) -> bool:
+        return n_rows is not None and n_rows * row_bytes <= limits.KEEP_BYTES
+
+    def read(whole: bool) -> Findings:
+        plan = Plan(family, size, scan.n_rows, whole)
+        return runner.run(scan, partial(_find, design, plan, most_terms), Findings.merge, "reading")
+
+    findings = read(fits(scan.n_rows))
+    n_rows = findings.census.n_rows
+    return (
+        read(True) if fits(n_rows) and sum(p.block.n for p in findings.sample.pieces) < n_rows else findings
+    )
+
+
+def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete: bool) -> Survey:
+    """`blocks` are the findings' weighted sample."""
+    blocks = recoded(blocks, findings.census, reader)
+    if reader.family.grouped:
+        joined = Block.join(blocks)
+        assert joined.groups is not None
+        in_order = (joined.groups[1:] >= joined.groups[:-1]).all()
+        blocks = [joined if in_order else joined[np.argsort(joined.groups)]]
+    return Survey(findings.census, reader, _totals(findings, reader.family, reader.outcome), blocks, complete)
+
+
+def _find(design: Design, plan: Plan, most_terms: int | None, batches: Iterator[Batch]) -> Findings:
+    family = plan.family
+    encoder = Encoder(design, family, sample_seed=None if plan.whole else _SEED, most_terms=most_terms)
+    sample, totals = Sample(plan), Totals(np.zeros(1))
+    for batch in batches:
+        block = encoder.encode(batch)
+        assert block.y is not None
+        if block.n:
+            with np.errstate(invalid="ignore"):  # Labels are not yet y; see `_totals`.
+                best_loss = float(weighted_sum(family.best_losses(block.y), block))
+                totals += Totals(
+                    weighted_sum(block.y[:, None], block), best_loss, family.constant(block, design.frequency)
+                )
+        sample = sample.added(block, batch.n_rows, encoder.census.sizes)
+        del batch, block
+    return Findings(encoder.census, sample, totals)
+
+
+def _totals(findings: Findings, family: Family, outcome: Outcome) -> Totals:
+    census, totals = findings.census, findings.totals
+    if outcome.numbers:
+        labels = list(census.labels)
+        observed = family.observed(family.response(np.array(numbers_for(labels)), outcome), outcome)
+        return Totals(np.array(list(census.labels.values())) @ observed)
+    mean = totals.observed / census.weight
+    return replace(
+        totals,
+        observed=census.weight * family.response(np.clip(mean, 0, 1) if family.labelled else mean, outcome),
+    )
+
+
+def _mean(blocks: Sequence[Block]) -> Floats:
+    """Of a few thousand rows, which is near enough; exactly the value of a constant column."""
+    blocks = [block for block in blocks if block.n]
+    step = 1 + sum(block.n for block in blocks) // 4096
+    rows = Block.join([block[np.arange(0, block.n, step)] for block in blocks])
+    anchor = typical(rows.numbers)
+    sums = weighted_sum(rows.numbers.centred(anchor).T, rows)
+    return np.asarray(anchor + sums[1:] / (sums[0] or 1.0))

@@ -1,0 +1,162 @@
+"""Newton's method for a convex loss, with step halving and with convergence measured in standard errors.
+
+Evaluating the loss may cost a pass over the data. A `guide`, the same loss on a sample, then supplies the terms
+beyond the quadratic: the step s solves g + H s + [gs(b + s) - gs(b) - Hs s] = 0, and the last step is taken
+without being evaluated. The guide affects only the speed: g and H are those of all the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from streamreg.arrays import Bools, Floats
+from streamreg.solvers.factor import Factor, cholesky
+
+# Newton decrements, in standard errors.
+_FULL_PRECISION = 1e-7
+_FLAT = 1e-4
+# Changes in a linear predictor.
+_MOVING = 3e-3
+_STILL = 1e-11
+_LEAP = 10.0
+# The share of its own size by which the guide's correction may be wrong.
+_GUIDE_ERROR = 0.1
+
+
+@dataclass(frozen=True)
+class Point:
+    """The loss and its derivatives at `coef`."""
+
+    coef: Floats
+    loss: float
+    gradient: Floats
+    hessian: Floats
+    information: Floats  # The expected Hessian, from which standard errors come.
+    dispersion: float = 1.0
+
+
+@dataclass(frozen=True)
+class Guide:
+    point: Callable[[Floats], Point]
+    gradient: Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Solution:
+    status: Literal["converged", "separated", "unfinished"]
+    point: Point
+    factor: Factor  # Of the information.
+    direction: Floats  # The last step that moved the fit.
+
+
+@dataclass(frozen=True)
+class Newton:
+    evaluate: Callable[[Floats], Point]
+    free: Bools
+    reach: Floats  # How much a unit of each coefficient can move a linear predictor.
+    unit: float = 1.0  # What the variances are multiplied by, besides the dispersion.
+    tol: float = 1e-4
+    guide: Guide | None = None
+
+    def solve(self, point: Point, evaluations: int) -> Solution:
+        """From an evaluated point, with at most so many more evaluations."""
+        direction, previous, drifting = np.zeros_like(point.coef), np.inf, 0
+        while True:
+            factor, whole = self._factor(point.hessian)
+            step = -factor.solve(point.gradient)
+            decrement = np.sqrt(max(-step @ point.gradient, 0.0) / self._variance(point))
+            movement = self.movement(step)
+            direction = step if movement > _MOVING else direction
+            # Under separation the loss flattens out, while the steps stay long.
+            drifting = drifting + 1 if movement > _MOVING and decrement < _FLAT else 0
+            if drifting >= 3 and decrement < _FLAT / 10:
+                return Solution("separated", point, factor, direction)
+            stalled = previous / 2 < decrement < self.tol
+            if movement < _STILL or (
+                movement < _MOVING and (decrement < min(_FULL_PRECISION, self.tol) or stalled)
+            ):
+                answer = self._ahead(point, step)
+                factor = factor if point.information is point.hessian else self._factor(point.information)[0]
+                return Solution("converged" if whole else "separated", answer, factor, direction)
+            if self.guide is not None and whole:
+                step, answer = self._guided(self.guide, point, factor, step, min(decrement / previous, 1.0))
+                if answer is not None:
+                    return answer
+            trial, evaluations = self._search(point, step, evaluations)
+            if trial is None:
+                return Solution("unfinished", point, factor, step)
+            point, previous = trial, decrement
+
+    def movement(self, step: Floats) -> float:
+        return float((np.abs(step) * self.reach).max(initial=0.0))
+
+    def _variance(self, point: Point) -> float:
+        return self.unit * (max(point.dispersion, 1e-300) if np.isfinite(point.dispersion) else 1.0)
+
+    def _factor(self, hessian: Floats) -> tuple[Factor, bool]:
+        """Damped, if rounding has left the matrix singular; and whether it is not."""
+        factor = cholesky(hessian, free=self.free)
+        if (factor.kept == self.free).all():
+            return factor, True
+        diagonal = np.diag(hessian) / self.reach**2
+        damping = (1e-11 * diagonal + 1e-30 * diagonal.max() + 1e-200) * self.reach**2
+        return cholesky(hessian + np.diag(damping), free=self.free), False
+
+    def _search(self, point: Point, step: Floats, evaluations: int) -> tuple[Point | None, int]:
+        while evaluations > 0:
+            trial, evaluations = self.evaluate(point.coef + step), evaluations - 1
+            if improves(point.loss, trial.loss, trial.gradient @ step) and np.isfinite(trial.hessian).all():
+                return trial, evaluations
+            step = step * min(0.5, _LEAP / self.movement(step))
+        return None, 0
+
+    @staticmethod
+    def _ahead(point: Point, step: Floats) -> Point:
+        bent = point.hessian @ step
+        loss = point.loss + step @ (point.gradient + bent / 2)
+        return replace(point, coef=point.coef + step, loss=float(loss), gradient=point.gradient + bent)
+
+    def _guided(
+        self, guide: Guide, point: Point, factor: Factor, plain: Floats, contraction: float
+    ) -> tuple[Floats, Solution | None]:
+        """The corrected step; and the answer, if what is left after that step is within the tolerance."""
+        errors = np.sqrt(np.diag(factor.inverse) * self._variance(point)) + ~self.free
+        here, step, last = guide.point(point.coef), plain, np.inf
+        for _ in range(4):
+            remainder = guide.gradient(point.coef + step) - here.gradient - here.hessian @ step
+            better = plain - factor.solve(remainder)
+            change = float(np.abs((better - step) / errors).max())
+            if not change < min(last, np.abs(plain / errors).max()):  # The sample is no help this far away.
+                return plain, None
+            step, last = better, change
+            if change < max(0.2 * _GUIDE_ERROR * np.abs((step - plain) / errors).max(), 0.1 * self.tol, 1e-3):
+                break
+        # Terms that the sample represents badly get no credit for its correction.
+        mismatch = np.abs(np.diag(here.hessian) / (np.diag(point.hessian) + ~self.free) - 1) * self.free
+        doubt, moves = np.clip(mismatch, _GUIDE_ERROR, 1.0), np.abs(step) * self.reach
+        size = np.abs(step) / errors
+        left = np.maximum(
+            3 * doubt * np.abs(step - plain) / errors, size * np.maximum(doubt * moves / 2, contraction**2)
+        )
+        if left.max() > self.tol or (moves * (mismatch > 0.5)).max() > self.tol:
+            return step, None
+        there = guide.point(point.coef + step)
+        information = point.information + (there.information - here.information)
+        dispersion = point.dispersion * (there.dispersion / here.dispersion if here.dispersion > 0 else 1.0)
+        corrected, whole = self._factor(information)
+        before = factor if point.information is point.hessian else self._factor(point.information)[0]
+        drift = (
+            np.abs(np.diag(corrected.inverse) / (np.diag(before.inverse) + ~self.free) - 1) * self.free / 2
+        )
+        if not whole or (doubt * drift).max() > self.tol:
+            return step, None
+        answer = replace(self._ahead(point, step), information=information, dispersion=dispersion)
+        return step, Solution("converged", answer, corrected, step)
+
+
+def improves(before: Floats | float, after: Floats | float, slope_after: Floats | float) -> Bools:
+    """Up to rounding. A convex loss that still falls at the end of a step has fallen all along it."""
+    finite = np.isfinite(after) & np.isfinite(slope_after)
+    return np.asarray(finite & ((after <= before + 1e-12 * np.abs(before)) | (slope_after <= 0)))

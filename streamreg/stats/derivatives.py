@@ -1,0 +1,149 @@
+"""One pass's worth of losses, gradients and Hessians, for any number of models at once."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.arrays import Floats
+from streamreg.design.block import Block, too_many_folds
+from streamreg.design.tile import Tile
+from streamreg.families.base import weighted_sum
+from streamreg.stats.curvature import Curvature, Scope
+from streamreg.stats.held_out import HeldOut, Scorer
+
+K = TypeVar("K")
+
+ALL = -1  # In place of a fold.
+_EXPANDED_BYTES = 2**22
+
+
+class Wanted(NamedTuple):
+    """A Hessian to take: at which model, and on which rows."""
+
+    model: int
+    without: int = ALL  # A fold to leave out.
+    by_fold: bool = False
+    expected: bool = False
+
+
+@dataclass
+class Derivatives:
+    """Sums by fold; all under ALL, unless the request was `by_fold`."""
+
+    weight: dict[int, float] = field(default_factory=dict)
+    loss: dict[int, Floats] = field(default_factory=dict)  # (models,)
+    gradient: dict[int, Floats] = field(default_factory=dict)  # (models, predictors, terms)
+    powers: dict[int, Floats] = field(default_factory=dict)  # (2, terms): the sums of w x and of w x^2.
+    curvature: dict[tuple[Wanted, int], Curvature] = field(default_factory=dict)
+    held_out: HeldOut = field(default_factory=HeldOut)
+    # "pearson": chi-squared of the first model. "null": the loss and two derivatives of the null model.
+    # "strata": how many have both a case and a control, and how many do not.
+    others: dict[str, Any] = field(default_factory=dict)
+
+    def merge(self, other: "Derivatives") -> "Derivatives":
+        sums = {
+            name: _added(value, getattr(other, name))
+            for name, value in vars(self).items()
+            if name != "held_out"
+        }
+        if len(sums["weight"]) > limits.FOLDS:
+            raise too_many_folds()
+        return Derivatives(held_out=self.held_out.merge(other.held_out), **sums)
+
+
+def _added(first: Mapping[K, Any], second: Mapping[K, Any]) -> dict[K, Any]:
+    return {**first, **{key: first[key] + value if key in first else value for key, value in second.items()}}
+
+
+def _add(sums: dict[K, Any], key: K, value: Any) -> None:
+    sums[key] = sums[key] + value if key in sums else value
+
+
+@dataclass(frozen=True)
+class Request:
+    scope: Scope
+    coef: Floats  # (models, predictors, terms); there may be no models.
+    hessians: tuple[Wanted, ...] = ()
+    by_fold: bool = False
+    powers: bool = False
+    pearson: bool = False
+    null: float | None = None  # The intercept of a model with no other terms.
+    scorer: Scorer | None = None
+
+    @cached_property
+    def spread(self) -> Floats:
+        return self.scope.frame.spread(self.coef)
+
+    @property
+    def bytes(self) -> int:
+        """About the size of the result, for ten folds."""
+        folds = 10 if self.by_fold else 1
+        return folds * self.coef.nbytes + sum(
+            self.scope.bytes * (folds if h.by_fold else 1) for h in self.hessians
+        )
+
+    def reduce(self, blocks: Iterator[Block]) -> Derivatives:
+        found, frame = Derivatives(), self.scope.frame
+        for block in blocks:
+            self._add_block(found, block)
+            del block
+        found.gradient = {fold: frame.collect(sums) for fold, sums in found.gradient.items()}
+        return found
+
+    def _add_block(self, found: Derivatives, block: Block) -> None:
+        frame, grouped = self.scope.frame, self.scope.family.grouped
+        scored = next(iter(self.scorer.spreads.values()))[0].size if self.scorer else 0
+        size = frame.tile_rows(max(self.spread[0].size, scored))
+        size = min(size, max(_EXPANDED_BYTES // (8 * frame.size), 256)) if grouped else size
+        with np.errstate(over="ignore", invalid="ignore"):  # A step too far gives a loss that is not finite.
+            for fold, part in block.by_fold(grouped) if self.by_fold else [(ALL, block)]:
+                for piece in part.pieces(size, grouped):
+                    self._add_tile(found, fold, Tile(piece, frame))
+
+    def _add_tile(self, found: Derivatives, fold: int, tile: Tile) -> None:
+        _add(found.weight, fold, float(weighted_sum(1.0, tile.block)))
+        if len(self.coef):
+            self._add_models(found, fold, tile)
+        if self.powers:
+            _add(found.powers, fold, tile.powers())
+        if self.null is not None:
+            self._add_null(found, tile.block, self.null)
+        if self.scorer is not None:
+            self.scorer.add(found.held_out, fold, tile)
+
+    def _add_models(self, found: Derivatives, fold: int, tile: Tile) -> None:
+        family, block = self.scope.family, tile.block
+        eta = tile.linear(self.spread)
+        loss, slope = family.evaluate(eta, block)
+        _add(found.loss, fold, loss)
+        if fold not in found.gradient:
+            found.gradient[fold] = np.zeros_like(self.spread)
+        tile.add_transposed(slope, found.gradient[fold])
+        for wanted in self.hessians:
+            if wanted.without == ALL or wanted.without != fold:
+                key = wanted, fold if wanted.by_fold else ALL
+                if key not in found.curvature:
+                    found.curvature[key] = self.scope.empty()
+                found.curvature[key].add(tile, eta[:, :, wanted.model], wanted.expected)
+        if self.pearson:
+            variance = family.information(eta[:, :, 0])[:, 0] * (
+                1.0 if block.weights is None else block.weights
+            )
+            _add(found.others, "pearson", float(np.nansum(slope[:, 0, 0] ** 2 / variance)))
+
+    def _add_null(self, found: Derivatives, block: Block, intercept: float) -> None:
+        assert block.y is not None
+        family = self.scope.family
+        eta = (np.full(block.n, intercept) if block.offset is None else block.offset + intercept)[:, None]
+        loss, slope = family.evaluate(eta[:, :, None], block)
+        bend = 0.0 if family.grouped else weighted_sum(family.curvature(eta, block.y), block)[0]
+        _add(found.others, "null", np.array([loss[0], slope.sum(), bend]))
+        if family.grouped:
+            starts = block.group_starts()
+            cases = np.add.reduceat(block.y, starts[:-1])
+            mixed = np.count_nonzero((cases > 0) & (cases < np.diff(starts)))
+            _add(found.others, "strata", np.array([mixed, len(cases) - mixed]))
