@@ -10,6 +10,11 @@ KEEP_BYTES = 128 * MB
 SAMPLE_BYTES = 48 * MB
 # One task's statistic. On a cluster the workers' memory limit may lower it.
 STATISTIC_BYTES = 1024 * MB
+# Rows that are regrouped at a time, and the rows of one stratum, which must be in memory together.
+BUCKET_BYTES = 32 * MB
+GROUP_BYTES = 1024 * MB
+# The sums that one task keeps of each cluster's scores. With more clusters than fit, the rows are regrouped.
+CLUSTER_BYTES = 32 * MB
 
 TERMS = 10_000
 LEVELS = 20_000_000

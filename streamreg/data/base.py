@@ -102,6 +102,10 @@ class Scan(ABC):
         """The same rows, with whole row groups dealt evenly into folds. A chunk lies in one fold."""
         raise DataError("These rows cannot be dealt into folds by chunk. Use CV(unit='row').")
 
+    def only(self, column: str) -> "Scan":
+        """The same rows in the same chunks, for a pass that needs just this column. It may give others too."""
+        return self
+
     def peek(self) -> Batch | None:
         """A few of the first rows, read as cheaply as possible."""
         return next((batch for chunk in self.chunks for batch in chunk.read()), None)

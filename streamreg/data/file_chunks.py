@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streamreg import limits
@@ -46,6 +46,12 @@ class FileChunk:
         with closing(self._batches(Reading(), peek=True)) as found:
             batch = next(found, None)
         return batch and batches.head(batch)
+
+    def parts(self, n_rows: int) -> list["FileChunk"]:
+        """The same rows in chunks of about this many, as far as row groups allow."""
+        singles = [piece._replace(groups=[group]) for piece in self.pieces for group in piece.groups]
+        runs = batches.group(singles, lambda piece: piece.groups[0].n_rows, n_rows)
+        return [replace(self, pieces=run) for run in runs] or [self]
 
     def _has_many_batches(self) -> bool:
         return len(self.pieces) > 1 or any(len(one.groups) > 1 or _streams(one) for one in self.pieces)

@@ -58,7 +58,7 @@ class ParquetSource(Source):
         ]
         key_types = {name: kind for name, kind in self._key_types.items() if name in needed}
         plan = Plan(selection, key_types, self._width(needed), by_partition)
-        return ParquetScan(plan, [opened.file for opened in self._opened], units)
+        return ParquetScan(self, plan, [opened.file for opened in self._opened], units)
 
     def _width(self, names: Sequence[str]) -> int:
         return columns.width_of(self.kinds[name] for name in names)
@@ -192,8 +192,8 @@ def _passing_by_keys(listing: FileList, expression: Any) -> Sequence[Entry]:
 class ParquetScan(Scan):
     chunks: list[FileChunk]
 
-    def __init__(self, plan: Plan, files: list[File], units: list[_Unit]) -> None:
-        self._plan, self._files, self._units = plan, files, units
+    def __init__(self, source: ParquetSource, plan: Plan, files: list[File], units: list[_Unit]) -> None:
+        self._source, self._plan, self._files, self._units = source, plan, files, units
         # Shared with the scans dealt from this one: a pass over any of them serves all.
         self._checksums: dict[int, int] = {}
         self.columns = plan.selection.columns
@@ -221,6 +221,18 @@ class ParquetScan(Scan):
         hands = batches.deal(self._units, folds, seed, "row groups")
         dealt.chunks = [chunk for fold, hand in enumerate(hands) for chunk in self._cut(hand, fold)]
         return dealt
+
+    def only(self, column: str) -> "ParquetScan":
+        narrow = self._source.scan([column], by_partition=self._plan.by_partition)
+        projections = {file.number: projection for file, projection, _ in narrow._units}
+
+        def narrowed(chunk: FileChunk) -> FileChunk:
+            pieces = [piece._replace(projection=projections[piece.file.number]) for piece in chunk.pieces]
+            sizes = (piece.projection.memory(group.n_rows) for piece in pieces for group in piece.groups)
+            return FileChunk(narrow._plan, pieces, max(sizes, default=0), chunk.fold)
+
+        narrow.chunks = list(map(narrowed, self.chunks))
+        return narrow
 
     def peek(self) -> Batch | None:
         return next(filter(None, (chunk.peek() for chunk in self.chunks)), None)

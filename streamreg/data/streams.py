@@ -1,61 +1,22 @@
 """Arrow streams, which may give their rows only once: kept in memory up to a budget, then on disk."""
 
-import tempfile
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
-from streamreg import limits
 from streamreg.data import batches, frames
 from streamreg.data.base import Column, Scan
 from streamreg.data.columns import normalise
 from streamreg.data.filesystem import redact
 from streamreg.data.frames import ORIGIN, Frame
 from streamreg.data.memory import BlockScan, FrameSource
+from streamreg.data.spool import Spool
 from streamreg.errors import DataError, StreamregError
 
 # Given the names of the columns, yields Arrow tables that hold at least those.
 Opener = Callable[[Sequence[str]], Iterable[Any]]
-
-
-class _Spool:
-    """Buffers to read again. Its file has no name, so that nothing is left however the process ends."""
-
-    def __init__(self) -> None:
-        self._room = limits.KEEP_BYTES // 2
-        self._file: IO[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def add(self, buffer: Any) -> Callable[[], Any]:
-        if buffer.size <= self._room:
-            self._room -= buffer.size
-            return lambda: buffer
-        try:
-            self._file = self._file or tempfile.TemporaryFile(prefix="streamreg-")  # noqa: SIM115
-            offset = self._file.tell()
-            self._file.write(buffer)
-            self._file.flush()
-        except OSError as error:
-            raise DataError(
-                f"Cannot spool the stream to {tempfile.gettempdir()} ({error.strerror}). "
-                "Set TMPDIR to a folder with room, or write the data to Parquet first."
-            ) from None
-        return partial(self._read, self._file, offset, buffer.size)
-
-    def _read(self, file: Any, offset: int, size: int) -> Any:
-        buffer = pa.allocate_buffer(size)
-        with self._lock:
-            file.seek(offset)
-            file.readinto(buffer)
-        return buffer
-
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
 
 
 @dataclass(frozen=True)
@@ -78,7 +39,7 @@ class _Spooled:
 class StreamSource(FrameSource):
     def __init__(self, form: Frame, opener: Opener, filters: Any, salt: int) -> None:
         super().__init__(form, filters, salt)
-        self._opener, self._spool = opener, _Spool()
+        self._opener, self._spool = opener, Spool("the stream", "write the data to Parquet first")
         self._kept: Sequence[str] | None = None
         self._blocks: list[_Spooled] = []
 

@@ -3,9 +3,9 @@
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from streamreg import limits
@@ -142,8 +142,17 @@ class Cluster:
                 raise ClusterError(f"{who} {has}. {_INSTALL}")
         self._checked = True
 
-    def compute(self, graph: Graph, report: Callable[[int], None] | None) -> Any:
-        """The value of the root. `report` is told of finished chunks."""
+    def compute(
+        self,
+        graph: Graph,
+        report: Callable[[int], None] | None,
+        kept: Sequence[Any] = (),
+        until: ExitStack | None = None,
+    ) -> Any:
+        """The value of the root. `report` is told of finished chunks.
+
+        The values of the keys in `kept` stay on the workers, for other graphs to name, `until` that closes.
+        """
         from distributed import KilledWorker
 
         futures = []
@@ -153,7 +162,9 @@ class Cluster:
             weights = _add_ticks(graph) if report else {}
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                futures = self._client.get(graph.tasks, [graph.root, *weights], sync=False)
+                futures = self._client.get(graph.tasks, [graph.root, *weights, *kept], sync=False)
+            while until is not None and len(futures) > 1 + len(weights):
+                until.callback(futures.pop().release)
             return self._wait(futures[0], dict(zip(futures[1:], weights.values())), report)
         except KilledWorker as error:
             raise ClusterError(

@@ -28,7 +28,7 @@ class Runner:
     def __init__(self, client: Any = None, progress: bool | None = None) -> None:
         self.client = _active_client() if client is None else _checked(client)
         self.passes = 0
-        self._cluster = None if self.client is None else Cluster(self.client)
+        self.cluster = None if self.client is None else Cluster(self.client)
         self._shown = bars.is_watched() if progress is None else bool(progress)
         self._delay = QUIET_SECONDS if progress is None else 0.0
         self._note = ""
@@ -42,7 +42,7 @@ class Runner:
     @property
     def statistic_budget(self) -> int:
         """The most bytes that one task's statistic may take."""
-        return limits.STATISTIC_BYTES if self._cluster is None else self._cluster.statistic_budget()
+        return limits.STATISTIC_BYTES if self.cluster is None else self.cluster.statistic_budget()
 
     def note(self, text: str) -> None:
         """Show this after the progress bar, from now on."""
@@ -85,10 +85,10 @@ class Runner:
     def _pass(self, scan: Scan, function: Any, merge: Any, label: str, statistic_bytes: int) -> Any:
         job = partial(Job, function, merge, scan.wants_checksums)
         self.passes += 1
-        if self._cluster is None or scan.local:
+        if self.cluster is None or scan.local:
             result, receipt = self._locally(scan, job, label, statistic_bytes)
         else:
-            result, receipt = self._remotely(self._cluster, scan, job, label, statistic_bytes)
+            result, receipt = self._remotely(self.cluster, scan, job, label, statistic_bytes)
         if receipt.whole:
             scan.finish(receipt)
         return result
