@@ -30,6 +30,10 @@ def fit_scan(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Resu
         from streamreg.fitting.glm import fit_glm
 
         result = fit_glm(spec, design, scan, runner, start)
+    if spec.cov != "classical":
+        from streamreg.fitting.robust import with_robust_cov
+
+        result = with_robust_cov(result, scan, runner)
     files = scan.files()
     loose_rows = 0 if files else result.census.n_rows + result.census.n_dropped
     return replace(result, passes=runner.passes, files=files, loose_rows=loose_rows)

@@ -28,6 +28,10 @@ def checked_spec(spec: Spec) -> Spec:
         check_choice("cov", spec.cov, (*COVARIANCES, "sr.Cluster(column)"))
     if spec.cov != "classical" and (spec.penalty is not None or isinstance(spec.solver, SGD)):
         raise OptionError("A model with a penalty or from SGD has estimates only. Leave `cov` out.")
+    if spec.cov == "HC3" and spec.family.grouped:
+        raise OptionError(
+            'cov="HC3" needs the leverage of single rows, which a likelihood of strata lacks. Use "HC1".'
+        )
     if isinstance(spec.solver, SGD) and (
         spec.family.grouped or not isinstance(spec.penalty, ElasticNet | None)
     ):
