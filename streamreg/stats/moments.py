@@ -112,18 +112,19 @@ class Moments:
             kernels.add_placed(table, added, rows, columns, sign)
         return total
 
-    def matrix(self, places: Sequence[Ints], size: int) -> Floats:
+    def matrix(self, places: Sequence[Ints], size: int, compiled: bool = True) -> Floats:
         """The sums as a square matrix, each row put where `places` says; see `Layout.places`."""
+        add_placed = kernels.add_placed if compiled else _add_placed
         p, out = len(self.dense), np.zeros((size, size))
         slots = [found[: len(table)] for found, table in zip(places[1:], self.crossed)]
         for table, rows in zip(self.crossed, slots):
-            kernels.add_placed(out, table, rows, places[0], 1.0)
+            add_placed(out, table, rows, places[0], 1.0)
             np.add.at(out, (rows[rows >= 0],) * 2, table[rows >= 0, p] / 2)
         for table, (rows, columns) in zip(self.pairs, itertools.combinations(slots, 2)):
-            kernels.add_placed(out, table, rows, columns, 1.0)
+            add_placed(out, table, rows, columns, 1.0)
         if slots:
-            out = out + out.T
-        kernels.add_placed(out, self.dense, places[0], places[0], 1.0)
+            out = np.add(out, out.T, order="C")
+        add_placed(out, self.dense, places[0], places[0], 1.0)
         return out
 
     @staticmethod
@@ -144,6 +145,13 @@ def typical(numbers: Columns) -> Floats:
     """For each column, one of its values that is no outlier."""
     rows = (numbers.n - 1) * np.arange(9) // 8
     return np.ascontiguousarray(np.sort(numbers.matrix(rows))[:, 4])
+
+
+def _add_placed(out: Floats, table: Floats, rows: Ints, columns: Ints, scale: float) -> None:
+    """As the kernel, for reports, which should not wait for Numba to start."""
+    places = np.add.outer(rows[rows >= 0] * len(out), columns[columns >= 0])
+    values = table[np.ix_(np.flatnonzero(rows >= 0), np.flatnonzero(columns >= 0))]
+    np.add.at(out.reshape(-1), places.ravel(), scale * values.ravel())
 
 
 def _width(p: int) -> int:

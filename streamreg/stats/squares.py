@@ -100,10 +100,10 @@ class Spread:
     products: Floats
 
     @staticmethod
-    def of(moments: Moments, layout: Layout, places: Sequence[Ints]) -> "Spread":
+    def of(moments: Moments, layout: Layout, places: Sequence[Ints], compiled: bool = True) -> "Spread":
         size, weight = layout.size + 1, moments.weight
         numbers = np.append(places[0][1:], size - 1)
-        sums = moments.matrix([np.append(size, numbers), *places[1:]], size + 1)
+        sums = moments.matrix([np.append(size, numbers), *places[1:]], size + 1, compiled)
         anchor, offset = np.zeros(size), sums[size, :size] / weight
         anchor[: layout.design.intercept], anchor[numbers] = 1.0, moments.anchor
         products = sums[:size, :size] - np.outer(offset, sums[size, :size])
