@@ -105,11 +105,14 @@ class Model:
         """Counts and measures of fit, with R's conventions. One that has no meaning here is NaN."""
         return statistics.statistics(self._result)
 
-    def summary(self) -> Summary:
-        """A report that prints as text, and renders as HTML in a notebook."""
+    def summary(self, max_terms: int | None = 60) -> Summary:
+        """A report that prints as text, and renders as HTML in a notebook.
+
+        It leaves out terms that a penalty set to zero, and past `max_terms` those that matter least.
+        """
         from streamreg.report.summary import summarise
 
-        return summarise(self._result)
+        return summarise(self._result, max_terms)
 
     def vif(self) -> pd.Series[float]:
         """Each term's variance inflation factor, NaN where aliased. No data is read.

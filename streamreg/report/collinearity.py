@@ -55,12 +55,12 @@ def inflation(result: Result) -> Floats:
     return np.where(result.aliased | (squares <= 0), np.nan, found)
 
 
-def spreads(result: Result) -> Floats:
-    """For comparing coefficients: proportional to each column's standard deviation, where that is known."""
+def spreads(result: Result) -> Floats | None:
+    """Each column's standard deviation, where the model knows it."""
     if result.deviations is not None:
         return result.deviations
-    if not has_statistics(result):
-        return np.ones(result.layout.size)
+    if result.moments is None:
+        return None
     squares = np.diag(_as_written(result, _products(result)[1]))
     return np.sqrt(np.maximum(squares, 0.0) / result.census.weight)
 
@@ -72,7 +72,7 @@ def _products(result: Result) -> tuple[Floats, Floats]:
         from streamreg.stats.squares import Spread
 
         places = layout.places(result.census)
-        total = Spread.pooled([Spread.of(moments, layout, places) for moments in result.moments.values()])
+        total = Spread.pooled([Spread.of(m, layout, places, compiled=False) for m in result.moments.values()])
         centre = np.zeros(layout.size + 1)
         centre[layout.dense_columns] = layout.centre
         return total.about(centre)[:-1, :-1], total.products[:-1, :-1]

@@ -12,6 +12,14 @@ from streamreg.result import Curve, Path, Result
 if TYPE_CHECKING:
     import pandas as pd
 
+_METRICS = {
+    "deviance": "mean deviance",
+    "mse": "mean squared error",
+    "mae": "mean absolute error",
+    "error": "misclassification rate",
+    "auc": "AUC",
+}
+
 
 def require_penalty(result: Result, what: str) -> Penalty:
     if result.spec.penalty is None:
@@ -88,3 +96,8 @@ def cv_frame(result: Result) -> pd.DataFrame:
     curve, nonzero = require_curve(result), result.nonzero(require_path(result).coef)
     columns = {"mean": curve.mean, "std_error": curve.std_error, "nonzero": nonzero}
     return pd.DataFrame(columns, _strengths(result), copy=True)
+
+
+def metric_name(result: Result) -> str:
+    metric = "deviance" if result.spec.cv is None else result.spec.cv.metric
+    return _METRICS["mse" if metric == "deviance" and result.family.linear else metric]

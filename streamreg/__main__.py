@@ -1,0 +1,6 @@
+"""`python -m streamreg`."""
+
+from streamreg.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="streamreg")
