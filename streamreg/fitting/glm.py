@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from streamreg.data.base import Scan
 from streamreg.design.design import Design
+from streamreg.fitting.glm_penalised import fit_penalised
 from streamreg.fitting.irls import fit_irls
 from streamreg.fitting.problem import Problem
 from streamreg.fitting.survey import survey
@@ -24,6 +25,4 @@ def fit_glm(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Resul
         )
         if spec.penalty is None:
             return fit_irls(problem, start)
-        from streamreg.fitting.glm_penalised import fit_penalised
-
         return fit_penalised(problem)

@@ -10,8 +10,8 @@ from streamreg.arrays import Bools, Floats
 from streamreg.design.tile import Frame
 from streamreg.errors import DataError
 from streamreg.fitting.aliasing import keep_aliased_zero, rounding_noise, whitening
-from streamreg.fitting.problem import Problem
-from streamreg.fitting.separation import check_levels, separated, unfinished
+from streamreg.fitting.problem import Problem, unfinished
+from streamreg.fitting.separation import check_levels, separated
 from streamreg.options import IRLS
 from streamreg.result import Quadratic, Result
 from streamreg.solvers.factor import Factor, cholesky
@@ -50,7 +50,7 @@ def fit_irls(problem: Problem, start: Result | None) -> Result:
         direction = solution.direction.reshape(problem.shape)
         raise separated(problem, direction if change is None else direction @ change.T, result)
     if solution.status == "unfinished":
-        raise unfinished(problem, result)
+        raise unfinished(result)
     if problem.family.grouped and not problem.totals.n_strata:
         raise DataError(
             f"No stratum of {problem.spec.strata!r} has both a case and a control. Check that column."
@@ -119,9 +119,9 @@ def _without_aliased(problem: Problem, coef: Floats, flat: Factor, gram: Floats)
     return np.asarray(by_predictor - by_predictor[:, ~flat.kept] @ flat.nulls(gram).T).ravel()
 
 
-def _limit(problem: Problem, default: int) -> int:
+def step_limit(problem: Problem) -> int:
     assert isinstance(problem.spec.solver, IRLS)
-    return problem.spec.solver.max_passes or default
+    return problem.spec.solver.max_passes or (STEPS_IN_MEMORY if problem.rows.in_memory else PASSES)
 
 
 def _solve_in_memory(
@@ -131,7 +131,7 @@ def _solve_in_memory(
     if given is not None:
         offered = newton.evaluate(_without_aliased(problem, given, flat, gram))
         first = offered if offered.loss < first.loss else first
-    return newton.solve(first, _limit(problem, STEPS_IN_MEMORY) - 1), flat, gram
+    return newton.solve(first, step_limit(problem) - 1), flat, gram
 
 
 def _solve_streamed(
@@ -154,7 +154,7 @@ def _solve_streamed(
         point = replace(point, coef=_without_aliased(problem, point.coef, flat, gram))
     guide = Guide(partial(point_at, problem, problem.on_sample), partial(_gradient_at, problem))
     newton = replace(_newton(problem, problem.on_all, flat.kept), guide=guide)
-    return newton.solve(point, _limit(problem, PASSES) - problem.runner.passes), flat, gram
+    return newton.solve(point, step_limit(problem) - problem.runner.passes), flat, gram
 
 
 def _worst_start(problem: Problem, first: Point) -> float:

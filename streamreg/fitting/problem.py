@@ -93,6 +93,11 @@ class Problem:
             return self.family.to_linear(self.totals.observed / self.weight)
 
     @cached_property
+    def mean_information(self) -> float:
+        """Of a row, under the null model: the scale of the Hessian."""
+        return float(self.family.information(self._typical_eta[None]).mean())
+
+    @cached_property
     def null_intercept(self) -> float:
         if not self.layout.design.intercept:
             return 0.0
@@ -163,6 +168,10 @@ class Problem:
         except NotSpanned:
             return None
 
+    def require(self, converged: bool, last: Floats | None = None) -> None:
+        if not converged:
+            raise unfinished(self.result(self.flat_start() if last is None else last, converged=False))
+
     def result(self, coef: Floats, loss: float = np.nan, converged: bool = True) -> Result:
         survey, deviance = self.survey, float(self.deviance(loss))
         null_deviance = self.null_deviance() if converged else np.nan
@@ -171,3 +180,12 @@ class Problem:
             np.zeros(self.layout.size, bool), deviance, null_deviance,
             totals=self.totals, passes=self.runner.passes, converged=converged,
         )  # fmt: skip
+
+
+def unfinished(last: Result) -> ConvergenceError:
+    error = ConvergenceError(
+        "The fit did not reach its tolerance in the steps allowed. Raise the limit with solver=sr.IRLS(max_passes=...), "
+        "go on with start=error.model, or add a penalty if the classes are close to separation."
+    )
+    error.model = last
+    return error

@@ -81,12 +81,3 @@ def _error(problem: Problem, names: Sequence[str], last: Result) -> ConvergenceE
     )
     error.model = last
     return error
-
-
-def unfinished(problem: Problem, last: Result) -> ConvergenceError:
-    error = ConvergenceError(
-        "The fit did not reach its tolerance in the steps allowed. Raise the limit with solver=sr.IRLS(max_passes=...), "
-        "go on with start=error.model, or add a penalty if the classes are close to separation."
-    )
-    error.model = last
-    return error

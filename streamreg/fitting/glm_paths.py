@@ -1,0 +1,271 @@
+"""A path of alphas and its cross-validation on many rows, in a handful of passes.
+
+1. The path is followed on the sample.
+2. Each pass gives the exact gradient at every alpha, by fold, and a proximal Newton step is taken at each.
+   Hessians are taken once, at a few knots, and interpolated between.
+3. Each fold's fit is one step from the full one, on the other folds' gradients (approximate cross-validation:
+   Wilson, Kasy and Mackey, arXiv 2003.00617).
+4. The pass that scores the folds also takes their exact gradients at a few alphas. Wherever a further step
+   would move the curve, the folds are iterated like the full path.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamreg.arrays import Floats
+from streamreg.fitting.curves import make_curve, require_folds
+from streamreg.fitting.grids import SEPARATED_SHARE, Fitted, alpha_grid, default_grid, fit_free, scorer_for
+from streamreg.fitting.irls import step_limit
+from streamreg.fitting.problem import Problem
+from streamreg.fitting.tracks import Track, Tracker
+from streamreg.fitting.training import Training, surveyed, without
+from streamreg.result import Curve
+from streamreg.solvers.proximal import Local
+from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
+
+ROUGH = 0.2  # How far one quadratic model of the sample is trusted.
+_KNOTS = 6
+_PROBES = 4
+# Errors allowed, in standard errors of a coefficient and of the curve.
+_PATH_ERROR = 5e-3
+_PATH_ERROR_IF_CHEAP = 1e-5
+_FOLD_ERROR = 1e-2
+_CURVE_ERROR = 5e-3
+_CHEAP_CELLS = 1_000_000
+
+
+@dataclass
+class _Knots:
+    """Hessians per unit weight, at some points of the path: on all rows and, if small, on each training set."""
+
+    distances: Floats  # Of each point from the first, along the path.
+    hessians: dict[int, dict[int, Floats]] = field(default_factory=dict)  # By fold left out, then by point.
+
+    def spaced(self, count: int, midway: bool = False) -> list[int]:
+        shares = (np.arange(count) + 0.5) / count if midway else np.linspace(1, 0, count)
+        return sorted(
+            {int(np.argmin(np.abs(self.distances - share * self.distances[-1]))) for share in shares}
+        )
+
+    def key(self, fold: int, distance: float) -> Hashable:
+        return fold if fold in self.hessians else ALL, round(
+            distance / (self.distances[-1] or 1.0) * 200
+        ) / 200
+
+    def __call__(self, key: Hashable) -> Floats:
+        assert isinstance(key, tuple)
+        hessians, distance = self.hessians[key[0]], key[1] * self.distances[-1]
+        points = sorted(hessians)
+        place = float(np.interp(distance, self.distances[points], np.arange(len(points))))
+        below = hessians[points[int(place)]]
+        if place == int(place):
+            return below
+        between = hessians[points[int(place) + 1]] - below
+        between *= place % 1
+        return np.asarray(np.add(between, below, out=between))
+
+
+def fit_path(problem: Problem) -> tuple[Training, Fitted]:
+    return _PathFit(problem).fit()
+
+
+class _PathFit:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.cheap = (
+            problem,
+            problem.rows.in_memory and problem.sample.n * np.prod(problem.shape) < _CHEAP_CELLS,
+        )
+        self.tol = _PATH_ERROR_IF_CHEAP if self.cheap else _PATH_ERROR
+        self.training = training = surveyed(problem)
+        objective = training.objective(ALL)
+        free = fit_free(training, ROUGH**2)
+        self.grid = alpha_grid(training, free.gradient)
+        rough = training.follow(problem.sample, free.coef, objective, self.grid, ROUGH, 40).coef
+        coef = np.vstack(
+            [free.coef, rough, *[rough[-1:] if len(rough) else free.coef] * (len(self.grid) - len(rough))]
+        )
+        moves = np.linalg.norm(np.diff(coef, axis=0) * objective.deviations, axis=1)
+        self.knots = _Knots(np.concatenate([[0.0], np.cumsum(moves)]))
+        self.distances = self.knots.distances[1:]
+        # The first track holds the free terms alone: the grid comes from its gradient.
+        self.free, *self.tracks = (
+            Track(ALL, objective, alpha, guess, self.knots.key(ALL, distance))
+            for alpha, guess, distance in zip([0.0, *self.grid], coef, self.knots.distances)
+        )
+        self.tracker = Tracker(problem, self.knots)
+
+    def fit(self) -> tuple[Training, Fitted]:
+        problem = self.problem
+        self._first_pass()
+        for _ in range(step_limit(problem) - 1):
+            active = [track for track in (self.free, *self.tracks) if track.error > self._tolerance(track)]
+            if not active:
+                break
+            self._step(self.tracker.absorb(active, problem.on_all(self.tracker.request(active), "path")))
+            self._end_at_separation()
+        reached = next((n for n, track in enumerate(self.tracks) if track.error > self.tol), len(self.tracks))
+        del self.tracks[reached:]
+        coef, loss = (
+            np.array([t.coef for t in self.tracks]),
+            np.array([t.loss for t in self.tracks]) * problem.weight,
+        )
+        curve = self._cross_validate() if problem.spec.cv is not None and reached else None
+        return self.training, Fitted(self.grid[:reached], coef, loss, curve, len(self.grid))
+
+    def _tolerance(self, track: Track) -> float:
+        return self.tol if track is not self.free else self.tol / 10 if default_grid(self.problem) else np.inf
+
+    def _first_pass(self) -> None:
+        problem, tracks, room = self.problem, [self.free, *self.tracks], self.tracker.pass_bytes
+        each = max(problem.scope.bytes, 8 * len(self.free.coef) ** 2 // 2)
+        points = self.knots.spaced(int(np.clip(room // each, 2, _KNOTS)))
+        by_fold = problem.spec.cv is not None and each * len(points) * len(self.training.folds) <= room
+        wanted = tuple(Wanted(point, by_fold=by_fold) for point in points)
+        found = problem.on_all(replace(self.tracker.request(tracks), hessians=wanted, powers=True), "path")
+        fitted = float(problem.deviance(np.nanmin(without(found.loss, ALL)))) / problem.n_observations
+        self.training = Training.of(
+            problem, found, max(fitted, 1e-12 * problem.mean_information) if problem.family.dispersed else 1.0
+        )
+        if problem.spec.cv is not None:
+            require_folds(self.training.folds, problem.spec.cv)
+        for one in wanted:
+            parts = {
+                fold: found.curvature.pop((one, fold)).matrix()
+                for fold in (found.weight if by_fold else [ALL])
+            }
+            for fold in {ALL, *parts} if all(np.isfinite(part).all() for part in parts.values()) else ():
+                self.knots.hessians.setdefault(fold, {})[one.model] = without(
+                    parts, fold
+                ) / self.training.weight(fold)
+        objective = self.training.objective(ALL)
+        for track in tracks:
+            track.objective = objective
+        self.free.objective = self.training.free_only(objective)
+        self._step(self.tracker.absorb(tracks, found))
+
+    def _step(self, ready: list[Track]) -> None:
+        if self.free in ready:
+            ready.remove(self.free)
+            self.tracker.step([self.free], self.tol * 1e-4)
+            ready = self._regrid() or ready
+        self.tracker.step(ready, self.tol / 20)
+
+    def _regrid(self) -> list[Track]:
+        """The sample's grid was a guess. Each new alpha starts from the track whose alpha was nearest."""
+        free, old = self.free, self.grid[: len(self.tracks)]
+        assert free.local is not None
+        hessian = self.knots(free.shared) if free.own is None else free.own
+        grid = alpha_grid(self.training, free.local.gradient + hessian @ (free.coef - free.local.coef))
+        if np.allclose(grid, self.grid, rtol=1e-13, atol=0):
+            return []
+        nearest = [int(np.argmin(np.abs(np.log(old / alpha)))) for alpha in grid[: len(old)]]
+        self.tracks = [replace(self.tracks[n], alpha=alpha) for n, alpha in zip(nearest, grid)]
+        self.grid, self.distances = grid, self.distances[nearest]
+        return [track for track in self.tracks if track.local is not None]
+
+    def _end_at_separation(self) -> None:
+        problem = self.problem
+        if default_grid(problem) and problem.family.labelled:
+            deviances = problem.deviance(
+                np.array([self.free.loss, *(t.loss for t in self.tracks)]) * problem.weight
+            )
+            ends = [
+                n
+                for n, t in enumerate(self.tracks)
+                if t.error <= self.tol and deviances[n + 1] < SEPARATED_SHARE * deviances[0]
+            ]
+            del self.tracks[ends[0] + 1 if ends else len(self.tracks) :]
+
+    def _cross_validate(self) -> Curve:
+        points = range(len(self.tracks))
+        folds = {fold: self._shortcuts(fold) for fold in self.training.folds}
+        self.tracker.step([track for tracks in folds.values() for track in tracks], self.tol / 2, warm=True)
+        doubtful = list(points)
+        if not self.cheap:
+            probes = self._probes()
+            probing = [tracks[point] for point in probes for tracks in folds.values()]
+            found = self._score(
+                folds, self.tracker.request([replace(t, wants_hessian=False) for t in probing])
+            )
+            curve = self._curve(found)
+            doubtful = self._doubtful(folds, probes, found, curve)
+            if not doubtful:
+                return curve
+        iterated = [tracks[point] for tracks in folds.values() for point in doubtful]
+        self.tracker.converge(
+            iterated, 10 * self.tol if self.cheap else _FOLD_ERROR / 5, step_limit(self.problem), "folds"
+        )
+        self.problem.require(all(track.error < _FOLD_ERROR for track in iterated))
+        return self._curve(
+            self._score(folds, Request(self.problem.scope, np.zeros((0, *self.problem.shape)), by_fold=True))
+        )
+
+    def _shortcuts(self, fold: int) -> list[Track]:
+        objective, weight, tracks = self.training.objective(fold), self.training.weight(fold), []
+        for full, distance in zip(self.tracks, self.distances):
+            assert full.local is not None
+            # The loss of the other folds is not needed: infinite, it lets the first exact evaluation stand.
+            local = Local(
+                full.local.coef,
+                np.inf,
+                without(full.by_fold, fold) / weight,
+                full.local.hessian,
+                full.local.covered,
+            )
+            if (stuck := ~objective.movable & full.objective.movable & (local.coef != 0)).any():
+                step = -local.coef * stuck  # A column that is constant in this training set gets 0.
+                local = replace(
+                    local,
+                    coef=local.coef + step,
+                    gradient=local.gradient + self.knots(self.knots.key(fold, distance)) @ step,
+                )
+            guess = np.where(objective.movable, full.coef, local.coef)
+            tracks.append(Track(fold, objective, full.alpha, guess, self.knots.key(fold, distance), local))
+        return tracks
+
+    def _probes(self) -> list[int]:
+        """Between knots, where the Hessians are worst, and at the end, where the folds differ most."""
+        wanted = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[-(_PROBES - 1) :: 1]]
+        distances = self.distances[: len(self.tracks)]
+        return sorted({len(distances) - 1, *(int(np.argmin(np.abs(distances - d))) for d in wanted)})
+
+    def _score(self, folds: dict[int, list[Track]], request: Request) -> Derivatives:
+        coef = {fold: np.array([track.coef for track in tracks]) for fold, tracks in folds.items()}
+        return self.problem.on_all(replace(request, scorer=scorer_for(self.problem, coef)), "scoring")
+
+    def _curve(self, found: Derivatives) -> Curve:
+        assert self.problem.spec.cv is not None
+        held, folds = found.held_out, self.training.folds
+        return make_curve(
+            np.array([held.means(f) for f in folds]), [held.weights[f] for f in folds], self.problem.spec.cv
+        )
+
+    def _doubtful(
+        self, folds: dict[int, list[Track]], probes: Sequence[int], found: Derivatives, curve: Curve
+    ) -> list[int]:
+        """The points next to a probe at which another step would matter, and those with a long first step."""
+        far = {
+            point for tracks in folds.values() for point, track in enumerate(tracks) if track.wants_hessian
+        }
+        probing = [tracks[point] for point in probes for tracks in folds.values()]
+        self.tracker.step(self.tracker.absorb(probing, found), self.tol / 2)
+        bounds = [-1, *probes, len(self.tracks)]
+        for number, point in enumerate(probes):
+            if self._moves_curve([tracks[point] for tracks in folds.values()], curve.std_error[point]):
+                far |= set(range(bounds[number] + 1, bounds[number + 2]))
+        return sorted(far)
+
+    def _moves_curve(self, tracks: Sequence[Track], std_error: float) -> bool:
+        assert self.problem.spec.cv is not None
+        if any(track.fold not in track.by_fold or track.wants_hessian for track in tracks):
+            return True
+        if self.problem.spec.cv.metric != "deviance":
+            return max(track.size for track in tracks) > _FOLD_ERROR
+        steps = [track.coef - track.local.coef for track in tracks if track.local is not None]
+        changes = (
+            np.array([2 * track.by_fold[track.fold] @ step for track, step in zip(tracks, steps)])
+            / self.problem.weight
+        )
+        return bool(max(abs(changes.sum()), float(np.linalg.norm(changes))) > _CURVE_ERROR * std_error)

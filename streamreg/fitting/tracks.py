@@ -1,0 +1,152 @@
+"""Many fits that take their Newton steps in the same passes.
+
+A pass gives each its exact loss and gradient, by two matrix products per tile, so each ends at the optimum of
+all its rows. The Hessians only set the pace, and so are shared; a fit that gains too little gets its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamreg import limits
+from streamreg.arrays import Floats
+from streamreg.fitting.problem import Problem
+from streamreg.fitting.training import without
+from streamreg.solvers.proximal import Local, Minimiser, Objective, lowers, shortened
+from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
+
+_SLOW = 0.2  # A step this long, next to the one before, asks for a better Hessian.
+_FASTEST = 0.02
+_PASS_BYTES = 64 * limits.MB
+_THREADED_FROM = 60  # Coefficients.
+
+EVERY = slice(None)
+
+
+@dataclass(eq=False)
+class Track:
+    fold: int  # Left out of its rows.
+    objective: Objective
+    alpha: float
+    coef: Floats  # The best guess, which the next pass evaluates.
+    shared: Hashable  # Names the Hessian that it uses when it has none of its own.
+
+    local: Local | None = None  # At the last point that lowered the objective; it holds no Hessian.
+    by_fold: dict[int, Floats] = field(default_factory=dict)  # The gradient there, not per unit weight.
+    loss: float = np.nan  # Predicted, at `coef`.
+    size: float = np.inf  # Of the step from `local` to `coef`, in standard errors.
+    previous: float = np.inf
+    wants_hessian: bool = False
+    own: Floats | None = None
+
+    @property
+    def error(self) -> float:
+        """What is left after the step, judged by how fast the steps shrink."""
+        return self.size * (
+            1.0 if self.previous == np.inf else max(2 * self.size / max(self.previous, 1e-300), _FASTEST)
+        )
+
+
+@dataclass
+class Tracker:
+    problem: Problem
+    hessian: Callable[[Hashable], Floats]  # Per unit weight.
+
+    @property
+    def pass_bytes(self) -> int:
+        return min(_PASS_BYTES, self.problem.runner.statistic_budget // 2)
+
+    def converge(self, tracks: Sequence[Track], tol: float, rounds: int, label: str) -> None:
+        """Leaves a track unfinished if `rounds` are not enough: see its `error`."""
+        folds = 10 if self.problem.spec.cv else 1
+        most = max(self.pass_bytes // (8 * folds * len(tracks[0].coef)), 100) if tracks else 1
+        for _ in range(rounds):
+            active = [track for track in tracks if track.error > tol]
+            if not active:
+                return
+            for start in range(0, len(active), most):
+                batch = active[start : start + most]
+                found = self.problem.on_all(self.request(batch), label)
+                self.step(self.absorb(batch, found), tol / 20)
+
+    def request(self, tracks: Sequence[Track]) -> Request:
+        problem = self.problem
+        needy = sorted(
+            (n for n, track in enumerate(tracks) if track.wants_hessian), key=lambda n: -tracks[n].size
+        )
+        affordable = max(self.pass_bytes // max(problem.scope.bytes, 8 * len(tracks[0].coef) ** 2 // 4), 1)
+        wanted = tuple(Wanted(n, tracks[n].fold) for n in sorted(needy[:affordable]))
+        coef = np.array([track.coef for track in tracks]).reshape(-1, *problem.shape)
+        return Request(problem.scope, coef, wanted, by_fold=problem.spec.cv is not None)
+
+    def absorb(self, tracks: Sequence[Track], found: Derivatives) -> list[Track]:
+        """Take in a pass. Returns the tracks that are ready to step; the others have halved their last step."""
+        ready, totals = [], {}
+        for n, track in enumerate(tracks):
+            if track.fold not in totals:
+                weight = without(found.weight, track.fold)
+                totals[track.fold] = (
+                    weight,
+                    without(found.loss, track.fold) / weight,
+                    without(found.gradient, track.fold) / weight,
+                )
+            weight, losses, gradients = totals[track.fold]
+            local = Local(track.coef, losses[n], gradients[n].ravel().copy(), np.empty((0, 0)), EVERY)
+            before = track.local
+            if before is None and not np.isfinite(local.loss + local.gradient.sum()):
+                track.coef, track.wants_hessian = track.coef * track.objective.movable / 4, True
+            elif before is not None and not lowers(before, local, track.objective, track.alpha):
+                track.coef = before.coef + shortened(track.coef - before.coef, track.objective)
+                track.wants_hessian, track.previous = True, np.inf
+            else:
+                track.local, track.previous = local, track.size
+                track.by_fold = {
+                    fold: sums[n].ravel().copy()
+                    for fold, sums in found.gradient.items()
+                    if track.fold in (ALL, fold)
+                }
+                if (
+                    own := found.curvature.get((Wanted(n, track.fold), ALL))
+                ) is not None and track.wants_hessian:
+                    track.own = own.matrix() / weight
+                ready.append(track)
+        return ready
+
+    def step(self, tracks: Sequence[Track], precision: float, warm: bool = False) -> None:
+        """Move each `coef` to the optimum of its track's quadratic model, from `coef` itself if `warm`."""
+        groups = defaultdict(list)
+        for track in tracks:
+            groups[track.shared if track.own is None else track].append(track)
+        work = list(groups.values())
+        shares = self.problem.runner.threads if tracks and len(tracks[0].coef) >= _THREADED_FROM else 1
+        self.problem.runner.map(
+            [work[share::shares] for share in range(shares)],
+            lambda share: [self._step_group(group, precision, warm) for group in share],
+        )
+
+    def _step_group(self, tracks: Sequence[Track], precision: float, warm: bool) -> None:
+        hessian = self.hessian(tracks[0].shared) if tracks[0].own is None else tracks[0].own
+        minimiser = None
+        for track in tracks:
+            assert track.local is not None
+            objective, local = track.objective, replace(track.local, hessian=hessian)
+            if minimiser is None or not np.array_equal(minimiser.movable, objective.movable):
+                minimiser = Minimiser(hessian, objective.movable)
+            track.coef = minimiser.solve(
+                local, objective, track.alpha, precision, track.coef if warm else None
+            )
+            step = track.coef - local.coef
+            bend = max(float(step @ (hessian @ step)), 0.0)
+            track.loss = local.loss + float(local.gradient @ step) + bend / 2
+            # Both the step's length and its largest part in units of its own curvature bound each coefficient's.
+            ridge = track.alpha * objective.l2 * step**2
+            size = min(bend + ridge.sum(), float((hessian.diagonal() * step**2 + ridge).max()))
+            track.size = (size / objective.resolution) ** 0.5
+            far = objective.movement(step) > 0.5
+            track.wants_hessian = (
+                far or track.size > _SLOW * track.previous or (track.own is not None and track.wants_hessian)
+            )
+            if hessian.nbytes > self.pass_bytes // 512:
+                track.own = None

@@ -1,0 +1,160 @@
+"""Proximal Newton along a path of alphas. Losses and their derivatives are per unit weight."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamreg.arrays import Bools, Floats, Ints
+from streamreg.solvers.descent import Standardised
+from streamreg.solvers.newton import improves
+
+_FLAT = 1e-5  # Standard errors.
+_LEAP = 10.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What is added to the loss, and the units in which steps are judged."""
+
+    l1: Floats
+    l2: Floats
+    movable: Bools
+    deviations: Floats
+    reach: Floats  # How much a unit of each coefficient can move a linear predictor.
+    resolution: float  # step' H step, for a step of one standard error.
+
+    def penalty(self, coef: Floats, alpha: float) -> float:
+        return alpha * float(self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2)
+
+    def movement(self, step: Floats) -> float:
+        """About how far a step moves the linear predictors."""
+        spread = step * self.deviations
+        return max(float(spread @ spread) ** 0.5, float((np.abs(step) * self.reach).max()) / 4)
+
+
+@dataclass(frozen=True)
+class Local:
+    """A quadratic model of the loss. Its Hessian may cover only some of the coefficients."""
+
+    coef: Floats
+    loss: float
+    gradient: Floats
+    hessian: Floats
+    covered: Ints | slice
+
+    def value(self, coef: Floats) -> float:
+        step = (coef - self.coef)[self.covered]
+        return self.loss + float(step @ (self.gradient[self.covered] + self.hessian @ step / 2))
+
+
+@dataclass(frozen=True)
+class Minimiser:
+    """Solves any number of problems that share a Hessian."""
+
+    hessian: Floats
+    movable: Bools
+
+    @cached_property
+    def _standardised(self) -> Standardised:
+        return Standardised.of(self.hessian, self.movable)
+
+    def solve(
+        self, local: Local, objective: Objective, alpha: float, precision: float, warm: Floats | None = None
+    ) -> Floats:
+        """The minimum of the model and the penalty, to within `precision` standard errors."""
+        part, coef = local.covered, local.coef.copy()
+        start, slope = coef[part], local.gradient[part]
+        if warm is not None:
+            start, slope = warm[part], slope + self.hessian @ (warm[part] - start)
+        tol = precision * objective.resolution**0.5
+        coef[part] = self._standardised.path(
+            start, slope, objective.l1[part], objective.l2[part], np.array([alpha]), tol
+        )[0]
+        return coef
+
+
+@dataclass(frozen=True)
+class Followed:
+    """The fits for as many alphas as were reached."""
+
+    coef: Floats
+    loss: Floats
+    last: Local
+    escape: Floats | None  # Where the last fit would go on improving for ever, if it would.
+
+
+def follow(
+    evaluate: Callable[[Floats, Bools], Local],
+    start: Floats,
+    objective: Objective,
+    alphas: Floats,
+    radius: float,
+    steps: int,
+    floor: float = -np.inf,
+) -> Followed:
+    """Each quadratic model serves every alpha whose answer lies within `radius` of it, which leaves an error
+    of about the square of that. The path ends where an alpha takes over `steps` steps or the loss is below `floor`.
+
+    `evaluate` is told which coefficients its Hessian must cover: those that are, or may soon be, non-zero.
+    """
+    local = evaluate(start, objective.movable & ((start != 0) | (objective.l1 * alphas[0] == 0)))
+    minimiser = Minimiser(local.hessian, objective.movable[local.covered])
+    path, losses, escape, coef = [], [], None, start
+    for alpha in alphas.tolist():
+        escape, flat = None, 0
+        for attempt in range(steps + 1):
+            coef = minimiser.solve(local, objective, alpha, 1e-3 * radius, coef if attempt == 0 else None)
+            step, pulled = coef - local.coef, np.abs(local.gradient) - 0.95 * alpha * objective.l1
+            pulled[local.covered] = -1.0
+            complete = not (objective.movable & (pulled > 0)).any()
+            if complete and objective.movement(step) <= radius:
+                break
+            inner = step[local.covered]
+            bend = inner @ local.hessian @ inner + alpha * objective.l2 @ step**2
+            flat = flat + 1 if complete and bend < _FLAT**2 * objective.resolution else 0
+            if flat == 3:
+                escape = step if objective.movement(step) > 1e-3 else None
+                break
+            wanted = objective.movable & (
+                (coef != 0) | (np.abs(local.gradient) >= 0.8 * alpha * objective.l1)
+            )
+            trial = None if attempt == steps else _search(evaluate, local, objective, alpha, step, wanted)
+            if trial is None:
+                return Followed(np.array(path).reshape(-1, len(start)), np.array(losses), local, None)
+            local, minimiser = trial, Minimiser(trial.hessian, objective.movable[trial.covered])
+        path.append(coef)
+        losses.append(local.value(coef))
+        if losses[-1] < floor:
+            break
+    return Followed(np.array(path), np.array(losses), local, escape)
+
+
+def _search(
+    evaluate: Callable[[Floats, Bools], Local],
+    local: Local,
+    objective: Objective,
+    alpha: float,
+    step: Floats,
+    wanted: Bools,
+) -> Local | None:
+    for _ in range(30):
+        trial = evaluate(local.coef + step, wanted | (local.coef != 0))
+        if lowers(local, trial, objective, alpha) and np.isfinite(trial.hessian).all():
+            return trial
+        step = shortened(step, objective)
+    return None
+
+
+def lowers(before: Local, after: Local, objective: Objective, alpha: float) -> bool:
+    step = after.coef - before.coef
+    signs = np.where(after.coef != 0, np.sign(after.coef), -np.sign(step))
+    with np.errstate(invalid="ignore", over="ignore"):
+        slope = float(step @ (after.gradient + alpha * (objective.l1 * signs + objective.l2 * after.coef)))
+    totals = [local.loss + objective.penalty(local.coef, alpha) for local in (before, after)]
+    return bool(improves(totals[0], totals[1], slope))
+
+
+def shortened(step: Floats, objective: Objective) -> Floats:
+    return step * min(0.5, _LEAP / max(objective.movement(step), 1e-300))
