@@ -23,6 +23,7 @@ CLASSES = 200
 FOLDS = 1_000
 BINS = 1_000
 GROUPS = 100_000  # Values of the `by` column of `evaluate`.
+RANKED_SCORES = 3_000_000  # That `evaluate` holds for AUC. Groups that need more take further passes.
 PREDICTED_STRATA = 20_000_000
 FORMULA_LENGTH = 200_000
 FORMULA_DEPTH = 50

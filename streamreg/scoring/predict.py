@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 from streamreg.arrays import Floats
 from streamreg.data.base import Batch, Scan
 from streamreg.data.filesystem import Options
+from streamreg.data.listing import FileList, list_files
 from streamreg.data.sources import is_dask_frame, open_source
 from streamreg.data.where import mentioned, to_expression
-from streamreg.errors import OptionError
+from streamreg.errors import DataError, OptionError
 from streamreg.passes.runner import Runner
 from streamreg.result import Result
 from streamreg.scoring.predictor import Predictor
@@ -35,9 +37,10 @@ def predict(
     progress: bool | None = None,
 ) -> Any:
     """A row for each row of `data` that passes `where`, in order; with `out`, the counts of what was written."""
-    if out is None and (overwrite or (keep is not None and len(keep))):
+    if out is None and (overwrite or np.size(() if keep is None else keep)):
         raise OptionError("`keep` and `overwrite` are for predictions that go to a folder. Give `out` too.")
-    with open_source(data, where=where, storage_options=storage_options) as source:
+    files = None if out is None else list_files(data, storage_options)
+    with open_source(files or data, where=where, storage_options=storage_options) as source:
         predictor = Predictor.of(result, source, kind, interval, unseen)
         if out is None and is_dask_frame(data):
             from streamreg.scoring.lazy import predict_lazily
@@ -45,12 +48,31 @@ def predict(
             filtered_by = () if where is None else mentioned(to_expression(where), source.kinds)
             return predict_lazily(predictor, data, tuple(filtered_by), where)
         runner = Runner(client, progress)
+        if out is not None:
+            from streamreg.scoring.folder import Folder
+            from streamreg.scoring.parts import kept_columns, write_parts
+
+            kept, folder = kept_columns(keep, predictor, source), Folder.at(out, storage_options)
+            folder.check(overwrite, files or _files_behind(data, storage_options))
+            scan = source.scan([*predictor.columns, *kept], by_partition=True)
+            return write_parts(_completed(predictor, scan, runner), kept, folder, scan, runner)
         scan = source.scan(predictor.columns)
         predictor = _completed(predictor, scan, runner)
         chunks = runner.each(scan, partial(_predict_chunk, predictor), "predicting")
     parts = [part for chunk in chunks for part in chunk]
     values = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, *predictor.shape)), *parts])
     return _labels(values, result.outcome.classes) if kind == "class" else values
+
+
+def _files_behind(data: Any, storage_options: Options) -> FileList | None:
+    """The files that a Dask DataFrame reads, as far as its expression tells."""
+    if is_dask_frame(data):
+        from dask.dataframe.dask_expr.io.parquet import ReadParquet
+
+        paths = [path for read in data.expr.find_operations(ReadParquet) for path in np.ravel(read.path)]
+        with suppress(DataError):  # There are none, or they need the frame's own credentials.
+            return list_files(paths, storage_options)
+    return None
 
 
 def _completed(predictor: Predictor, scan: Scan, runner: Runner) -> Predictor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streamreg.arrays import Floats
 from streamreg.data.base import Batch, Source
@@ -82,6 +83,8 @@ class Predictor:
         return Encoder(design, None, layout, self.unseen)
 
     def __call__(self, encoder: Encoder, batch: Batch) -> Floats:
+        if self.family.grouped:  # The encoder would drop a row for a stratum that is only being kept.
+            batch = replace(batch, columns={name: batch.columns[name] for name in self.columns})
         block = encoder.encode(batch)
         if block.rows is None:
             return self._values(block, batch).reshape(-1, *self.shape)
@@ -121,8 +124,6 @@ class Predictor:
 
     def table(self, values: Floats) -> dict[str, Any]:
         """Arrow columns, with null where a row has no prediction."""
-        import pyarrow as pa
-
         columns = values.reshape(len(values), len(self.names)).T
         arrays = [pa.array(np.ascontiguousarray(column), from_pandas=True) for column in columns]
         if self.kind == "class":
