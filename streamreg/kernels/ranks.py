@@ -30,7 +30,7 @@ def merge_sorted(
     keys_b: Ints, scores_b: Floats, weights_b: Floats,
     capacity: int, keys: Ints, scores: Floats, weights: Floats,
 ) -> int:  # fmt: skip
-    """Merge, adding up ties and thinning each key to about `capacity` points. Returns how many were written."""
+    """Merge, adding up ties and thinning each key to about `capacity` points. Returns the count."""
     a = b = n = start = 0
     while a < len(keys_a) or b < len(keys_b):
         if b == len(keys_b) or (

@@ -125,7 +125,7 @@ def _reset(gram: Floats, n: float, bias: float) -> _Test:
 
 
 def _hosmer_lemeshow(result: Result, rows: Observed) -> _Test:
-    """On deciles of risk. The rows that the model was fitted to cost two degrees of freedom; new rows none."""
+    """On deciles of risk. The rows of the fit lose two degrees of freedom; new rows lose none."""
     binned = Binned.of(result, rows, "diagnosing")
     bins = binned.bins(10)
     same_size = rows.census.n_rows == result.census.n_rows

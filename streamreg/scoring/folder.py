@@ -92,7 +92,8 @@ class Folder:
             self._check_apart(inputs, bool(names))
         if names and not overwrite:
             raise OptionError(
-                f"{self.shown} is not empty. Choose another folder, or replace earlier predictions with overwrite=True."
+                f"{self.shown} is not empty. "
+                "Choose another folder, or replace earlier predictions with overwrite=True."
             )
         for name in names:
             if not (_is_ours(name) or posixpath.basename(name).startswith(".")):

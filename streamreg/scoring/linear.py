@@ -45,7 +45,7 @@ class Linear:
         return eta
 
     def covariances(self, block: Block) -> Floats:
-        """Among each row's predictors, as (rows, predictors, predictors). Levels are looked up, not expanded."""
+        """Among each row's predictors, as (rows, predictors, predictors). Levels are not expanded."""
         assert self.cov is not None
         count, columns = len(self.cov), self.frame.columns
         x = block.numbers.centred(self.frame.centre)

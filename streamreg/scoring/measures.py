@@ -31,7 +31,7 @@ class Measures(ABC):
     def metrics(self, total: GroupSums) -> dict[str, Floats]: ...
 
     def rankings(self, rows: Scored) -> list[tuple[Floats, Floats]]:
-        """For each class that has an AUC: the rows' scores, and the share of each row that is in the class."""
+        """For each class that has an AUC: each row's score, and the share of it that is in the class."""
         return []
 
     def _losses(self, rows: Scored) -> tuple[Floats, Floats]:

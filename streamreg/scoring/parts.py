@@ -24,8 +24,8 @@ _Written = tuple[list[Part], dict[str, int]]
 
 
 def kept_columns(keep: Any, predictor: Predictor, source: Source) -> tuple[str, ...]:
-    names = [keep] if isinstance(keep, str) else [] if keep is None else keep
-    if not np.iterable(names) or not all(isinstance(name, str) for name in (names := tuple(names))):
+    names = [] if keep is None else list(keep) if np.iterable(keep) and not isinstance(keep, str) else [keep]
+    if not all(isinstance(name, str) for name in names):
         raise OptionError(f"`keep` is a list of column names; got {keep!r}.")
     require_known(names, source.kinds)
     for name in set(names) & set(predictor.names):

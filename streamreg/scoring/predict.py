@@ -36,7 +36,7 @@ def predict(
     storage_options: Options = None,
     progress: bool | None = None,
 ) -> Any:
-    """A row for each row of `data` that passes `where`, in order; with `out`, the counts of what was written."""
+    """A row for each row of `data` that passes `where`, in order; with `out`, counts of those written."""
     if out is None and (overwrite or np.size(() if keep is None else keep)):
         raise OptionError("`keep` and `overwrite` are for predictions that go to a folder. Give `out` too.")
     files = None if out is None else list_files(data, storage_options)

@@ -51,8 +51,8 @@ class Predictor:
         if design.strata is not None and kind != "link":
             if design.strata not in source.kinds:
                 raise DataError(
-                    f"A conditional model gives probabilities within strata, but the data lacks {design.strata!r}. "
-                    'Add that column, or use kind="link".'
+                    f"A conditional model gives probabilities within strata, but the data lacks "
+                    f'{design.strata!r}. Add that column, or use kind="link".'
                 )
             columns = (*columns, design.strata)
         design.check(source.kinds, columns)

@@ -1,4 +1,4 @@
-"""The size of a departure from an assumption, in words. With enough rows every test rejects, so size decides."""
+"""The size of a departure from an assumption, in words. With enough rows, every test rejects."""
 
 import bisect
 
@@ -42,7 +42,7 @@ def shift(share: float, by_chance: float) -> str:
     """A further sentence, where refitting would help more than it does on any new rows."""
     if share < 0.001 + 5 * by_chance:
         return ""
-    return f" The errors do not average zero given the terms: least squares on these rows would remove {share:.1%}."
+    return f" The errors do not average zero given the terms: refitting would remove {share:.1%} of it."
 
 
 def calibration(weight: Floats, predicted: Floats, observed: Floats) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Residuals:
 
 @dataclass(frozen=True)
 class Summer:
-    """The fit less `centre` and the residuals are divided by `scale`, so that their powers keep their digits."""
+    """The fit less `centre` and the residuals are divided by `scale`, to keep their powers accurate."""
 
     sizes: list[int]
     weight_type: str
@@ -118,6 +119,6 @@ def products(moments: Moments, centred: bool) -> Floats:
     p = len(moments.anchor) + 1 - 4
     starts = p + np.cumsum([0, *(size - 1 for size in moments.sizes)])
     dense = np.concatenate([[0 if centred else -1], np.arange(1, p), starts[-1] + np.arange(4)])
-    slots = [np.append(-1, np.arange(start, stop)) for start, stop in zip(starts, starts[1:])]
+    slots = [np.append(-1, np.arange(start, stop)) for start, stop in pairwise(starts)]
     moved = moments.moved(moments.mean if centred else np.zeros_like(moments.anchor))
     return moved.matrix([dense, *slots], int(starts[-1]) + 4)

@@ -23,7 +23,7 @@ class Ranks:
 
     @staticmethod
     def of(keys: Ints, places: Ints | None, scores: Floats, weights: Floats | None, capacity: int) -> "Ranks":
-        """Each row is in the group `keys[place]`; the keys increase, and there is only one without `places`."""
+        """Each row is in the group `keys[place]`; the keys increase. Without `places` there is one."""
         if places is None and weights is None:
             scores = np.sort(scores)
         else:
