@@ -83,6 +83,7 @@ class Quadratic:
     loss: float
     gradient: Floats
     hessian: Floats
+    information: Floats | None = None  # The expected Hessian, where that is another matrix.
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,6 @@ class Result:
     exact: bool = True
     files: tuple[FileRecord, ...] = ()
     loose_rows: int = 0  # Rows, dropped ones too, that came from memory and cannot be read again.
-    # Other sets of columns that the checksum of a file may cover: those from before a `refit`.
-    hashed_columns: tuple[tuple[str, ...], ...] = ()
     notes: tuple[str, ...] = ()  # Sentences for the summary.
     losses: Floats | None = None  # SGD: the mean loss of each epoch.
     extra: Mapping[str, float] = field(default_factory=dict)  # More entries for `stats`.

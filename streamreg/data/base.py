@@ -48,6 +48,10 @@ class FileRecord:
     stamp: str  # Modification time or ETag.
     footer: int  # 64-bit hash of the footer.
     checksum: int  # 64-bit hash of the column chunks that the scan reads.
+    empty: bool = False  # It has no rows, or the filter ruled them all out unread.
+    # What it was read with, where that is not the model's own columns, or its own filter.
+    columns: tuple[str, ...] = ()
+    where: Any = field(default=None, compare=False)
 
 
 @dataclass

@@ -37,7 +37,7 @@ class ParquetSource(Source):
         self._key_types = listing.key_types
         self._layouts: list[Layout] = []
         expression = where.to_expression(filters)
-        entries = _passing_by_keys(listing, expression)
+        entries = passing_by_keys(listing, expression)
         # With every file ruled out, one is still opened for its columns.
         self._opened = list(self._open(entries or listing.entries[:1]))
         self._types = self._column_types(listing.columns)
@@ -171,7 +171,7 @@ def _project(layout: Layout, names: Sequence[str], width: int) -> Projection:
     return Projection(tuple(leaves), tuple(layout.leaves[name][0] for name in text), width)
 
 
-def _passing_by_keys(listing: FileList, expression: Any) -> Sequence[Entry]:
+def passing_by_keys(listing: FileList, expression: Any) -> Sequence[Entry]:
     """The files that pass a filter on Hive keys alone; all of them under any other filter."""
     if expression is None or not listing.key_types:
         return listing.entries
@@ -242,12 +242,13 @@ class ParquetScan(Scan):
         self._checksums.update(receipt.checksums)
 
     def files(self) -> tuple[FileRecord, ...]:
-        return tuple(map(self._record, self._files))
+        read = {file.number for file, _, _ in self._units}
+        return tuple(self._record(file, file.number not in read) for file in self._files)
 
-    def _record(self, file: File) -> FileRecord:
+    def _record(self, file: File, empty: bool) -> FileRecord:
         entry = file.entry
         checksum = self._checksums.get(file.number, 0) % 2**64 if file.checksum is None else file.checksum
-        return FileRecord(entry.path, entry.keys, entry.size, entry.stamp, file.digest, checksum)
+        return FileRecord(entry.path, entry.keys, entry.size, entry.stamp, file.digest, checksum, empty)
 
 
 def identify(file_list: FileList, columns: Sequence[str], where: Any = None) -> tuple[FileRecord, ...]:

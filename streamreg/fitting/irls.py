@@ -216,7 +216,8 @@ def _result(
     elif (mover := keep_aliased_zero(problem.layout, flat, gram)) is not None:
         mover = np.kron(each, mover)
         coef, inverse = mover @ coef, mover @ inverse @ mover.T
-    quadratic = Quadratic(coef, point.loss, gradient, hessian)
+    expected = None if problem.family.canonical or change is not None else point.information
+    quadratic = Quadratic(coef, point.loss, gradient, hessian, expected)
     return replace(
         result,
         coef=coef.reshape(problem.shape),

@@ -32,6 +32,7 @@ class Problem:
         self.shape = self.family.predictors(survey.reader.outcome), self.layout.size
         self.scope = Scope(Frame(self.layout), self.family, self.shape[0])
         self._null_loss: float | None = None
+        self.state: dict[str, Floats] = {}
         self._check_size()
 
     def _check_size(self) -> None:
@@ -124,6 +125,7 @@ class Problem:
         self.null_intercept += step
         if abs(slope * step**2) <= 1e-10 * abs(loss - self.totals.best_loss) or abs(step) < 1e-9:
             self._null_loss = loss + slope * step / 2
+            self.state["null"] = np.array([self.null_intercept, bend])  # For updates.
         if "strata" in found.others:
             self.totals = replace(
                 self.totals,
@@ -178,7 +180,7 @@ class Problem:
         return Result(
             self.spec, self.layout, survey.reader.outcome, survey.census, coef.reshape(self.shape),
             np.zeros(self.layout.size, bool), deviance, null_deviance,
-            totals=self.totals, passes=self.runner.passes, converged=converged,
+            totals=self.totals, passes=self.runner.passes, converged=converged, state=dict(self.state),
         )  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -91,11 +91,15 @@ class Rebasing:
     def squares(self, folds: Mapping[int, Moments]) -> Squares:
         return Squares(self.census, {fold: self.moments(moments) for fold, moments in folds.items()})
 
-    def peaks(self, peaks: Floats) -> Floats:
-        """Bounds on the sums of squares of the one, the numbers and y, given those of the old."""
+    def peaks(self, peaks: Sequence[Floats]) -> list[Floats]:
+        """Bounds on the new sums of squares, given the old: of the one, the numbers and y, then of each slot."""
+        if not peaks:
+            return []
         linear = np.abs(self._numbers)
         linear[1:, 0] = 0.0
-        return np.asarray((np.sqrt(peaks) @ linear.T) ** 2)
+        dense, *slots = map(np.sqrt, peaks)
+        lengths = [np.sum([abs(w) * slots[k][rows] for k, w, rows in parts], axis=0) for parts in self._slots]
+        return [length**2 for length in (linear @ dense, *lengths)]
 
     def moments(self, old: Moments) -> Moments:
         old = replace(old)

@@ -10,9 +10,11 @@ from streamreg.design.design import Design, checked, code_terms, with_typical_va
 from streamreg.design.formula import parse_formula
 from streamreg.errors import FormulaError, OptionError
 from streamreg.fitting.curves import at_point
+from streamreg.fitting.holdings import for_columns
 from streamreg.fitting.rebasing import Rebasing, key_of
 from streamreg.fitting.resolving import estimates_only, is_least_squares, require_statistics, resolve
 from streamreg.fitting.specs import checked_spec
+from streamreg.fitting.subtraction import as_state, peaks_of
 from streamreg.fitting.triangles import carried_triangle
 from streamreg.options import CV, check_choice, check_number
 from streamreg.passes.runner import Runner
@@ -72,14 +74,11 @@ def refit(result: Result, *, formula: Any = ..., penalty: Any = ..., cv: Any = .
     )
     fitted = replace(
         fitted,
-        files=result.files,
+        files=for_columns(result, design.columns),
         loose_rows=result.loose_rows,
-        hashed_columns=result.hashed_columns,
         notes=(*fitted.notes, *_rows_note(result, design)),
-        state={"peaks": rebasing.peaks(result.state["peaks"])} if "peaks" in result.state else {},
+        state=as_state(rebasing.peaks(peaks_of(result))),
     )
-    if result.files and set(design.columns) != set(result.design.columns):
-        fitted = replace(fitted, hashed_columns=(*result.hashed_columns, result.design.columns))
     return fitted if spec.cov == "classical" else estimates_only(fitted, "`refit` reads none")
 
 

@@ -10,7 +10,6 @@ from streamreg.design.layout import Layout
 from streamreg.errors import OptionError, warn
 from streamreg.fitting.least_squares import ERROR_WORTH_A_PASS, Refine, solve
 from streamreg.options import CV, SGD
-from streamreg.passes.rows import Rows
 from streamreg.passes.runner import Runner
 from streamreg.result import Result, Spec
 from streamreg.solvers.factor import EPSILON
@@ -38,30 +37,41 @@ def resolve(
     squares: Squares,
     runner: Runner,
     refine: Refine,
-    rows: Callable[[Layout], Rows] | None = None,
+    loss: float = 1.0,
+    unmended: Callable[[float], str] | None = None,
 ) -> Result:
     """`design.cv` says how the rows were dealt, and `spec.cv` how those folds are used.
 
-    `refine` is asked only where digits are at risk; if it has no answer, the model says so.
+    The sums' rounding errors are `loss` times the usual. `refine` is asked only where digits are at risk; if
+    it has no answer, `unmended` is given the error, to raise or to return a note.
     """
-    unmended = []
+    errors = []
 
     def mend(layout: Layout, y_centre: float, error: float) -> Floats | None:
-        upper = refine(layout, y_centre, error) if error > _ERROR_WORTH_MENDING else None
-        if upper is None and error > ERROR_WORTH_A_PASS:
-            unmended.append(error)
+        upper = refine(layout, y_centre, error * loss) if error * loss > _ERROR_WORTH_MENDING else None
+        if upper is None and error * loss > ERROR_WORTH_A_PASS:
+            errors.append(error * loss)
         return upper
 
     used = Squares(squares.census, _regrouped(squares.folds, design.cv, spec.cv))
-    result = replace(solve(spec, design, used, runner, mend, rows), moments=squares.folds)
-    if unmended and result.deviance > 1e3 * EPSILON * result.null_deviance:  # An exact fit needs no mending.
-        note = (
-            "The design is ill-conditioned and its rows were not read again, so the results may be off by "
-            f"{min(unmended[0], 1):.0e} of their size. Fit again for every digit."
-        )
-        warn(note)
-        return replace(result, exact=False, notes=(*result.notes, note))
+    result = replace(solve(spec, design, used, runner, mend), moments=squares.folds)
+    if errors and not _fits_exactly(result, loss):
+        return replace(result, exact=False, notes=(*result.notes, (unmended or _warned)(errors[0])))
     return result
+
+
+def _fits_exactly(result: Result, loss: float) -> bool:
+    """Residuals of zero have no digits to lose."""
+    return result.deviance <= 1e3 * EPSILON * loss * result.null_deviance
+
+
+def _warned(error: float) -> str:
+    note = (
+        "The design is ill-conditioned and its rows were not read again, so the results may be off by "
+        f"{min(error, 1):.0e} of their size. Fit again for every digit."
+    )
+    warn(note)
+    return note
 
 
 def _regrouped(folds: dict[int, Moments], dealt: CV | None, wanted: CV | None) -> dict[int, Moments]:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamreg.result import Spec
 from streamreg.storage.records import field_types, records
 
 _DTYPES = ("float64", "float32", "int64", "int32", "uint64", "uint32", "uint8", "int8", "bool")
@@ -88,8 +87,7 @@ class Decoding:
         hints, fields = field_types(record), {}
         for name, value in data.items():
             if name in hints:
-                is_filter = record is Spec and name == "where"
-                fields[name] = self._filter(value) if is_filter else self.value(value, hints[name])
+                fields[name] = self._filter(value) if name == "where" else self.value(value, hints[name])
             elif name != "record":
                 raise UnknownPart(f"the field {name!r:.60} of a {data['record']}")
         return record(**fields)

@@ -10,7 +10,6 @@ import numpy as np
 
 from streamreg.data.where import to_expression
 from streamreg.errors import ModelFileError
-from streamreg.result import Spec
 from streamreg.storage.records import field_types, records
 
 AS_THEY_ARE = frozenset({str, int, bool, type(None)})
@@ -46,7 +45,7 @@ class Encoding:
     def _record(self, record: Any) -> dict[str, Any]:
         encoded = {"record": self._names[type(record)]}
         for name in field_types(type(record)):
-            encode = self._filter if isinstance(record, Spec) and name == "where" else self.value
+            encode = self._filter if name == "where" else self.value
             encoded[name] = encode(getattr(record, name))
         return encoded
 

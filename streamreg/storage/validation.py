@@ -53,7 +53,8 @@ def _sortable(name: str, values: Iterable[Any]) -> None:
 
 def _check_options(result: Result) -> None:
     spec, design = result.spec, result.design
-    to_expression(spec.where)
+    for where in (spec.where, *(file.where for file in result.files)):
+        to_expression(where)
     require(spec.family.link in spec.family.links, "the link does not suit the family")
     require(spec.family.grouped == (design.strata is not None), "the strata do not suit the family")
     require(spec.cv is None or spec.penalty is not None, "there are folds without a penalty")
@@ -176,6 +177,7 @@ def _check_statistics(result: Result) -> None:
         require(quadratic.at.size == flat and quadratic.at.dtype == np.float64, "the quadratic is malformed")
         _shaped("the gradient", quadratic.gradient, flat)
         _shaped("the Hessian", quadratic.hessian, flat, flat)
+        _shaped("the information", quadratic.information, flat, flat)
     if result.moments is not None:
         require(0 < len(result.moments) <= limits.FOLDS, "the moments are missing")
         require(all(0 <= fold < 2**64 for fold in result.moments), "a fold has a bad number")

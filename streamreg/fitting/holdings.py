@@ -1,0 +1,196 @@
+"""Which files an update adds, a `forget` takes out and a merge joins, so that no row counts twice."""
+
+import functools
+import operator
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from streamreg.data.base import FileRecord
+from streamreg.data.filesystem import Options
+from streamreg.data.listing import Entry, FileList, list_files
+from streamreg.data.parquet import passing_by_keys
+from streamreg.data.sources import in_memory
+from streamreg.data.where import bind, mentioned, to_expression
+from streamreg.errors import DataError, OptionError
+from streamreg.fitting.recognition import Holdings, same_partition, shared_ending
+from streamreg.result import Result
+
+
+def list_for(held: Holdings, data: Any, options: Options) -> FileList | None:
+    """The files of `data`, with Hive keys read as the model read them; None for other data."""
+    if in_memory(data):
+        return None
+    keys = {name for keys in {file.keys for file in held.files} for name, _ in keys}
+    listing = list_files(data, options, keys=keys)
+    if listing is None or listing.columns is not None or not listing.key_types:
+        return listing
+    return replace(listing, key_types=held.listing(listing.entries).key_types)
+
+
+def both(first: Any, second: Any) -> Any:
+    """The filter of the rows that pass both."""
+    given = [one for one in map(to_expression, (first, second)) if one is not None]
+    return functools.reduce(operator.and_, given) if given else None
+
+
+def same_filter(first: Any, second: Any) -> bool:
+    first, second = to_expression(first), to_expression(second)
+    return first is second or (first is not None and second is not None and bool(first.equals(second)))
+
+
+def on_keys(where: Any, key_types: Mapping[str, Any]) -> bool:
+    """Whether a filter takes or leaves whole files."""
+    if (expression := to_expression(where)) is not None:
+        try:
+            bind(expression, {name: key_types[name] for name in mentioned(expression, key_types)}, key_types)
+        except OptionError:
+            return False
+    return True
+
+
+def narrowed(held: Holdings, listing: FileList, where: Any) -> tuple[FileList, Any]:
+    """The files that can have rows for the model, and what is left of `where` to apply within them."""
+    for one in (held.where, where):
+        listing = listing.select(passing_by_keys(listing, to_expression(one)))
+    keyed = where is not None and all(len(entry.keys) == len(listing.key_types) for entry in listing.entries)
+    return listing, None if to_expression(where) is None or (
+        keyed and on_keys(where, listing.key_types)
+    ) else where
+
+
+def new_files(held: Holdings, listing: FileList, wanted: FileList, where: Any) -> tuple[Holdings, FileList]:
+    """The held files at their present paths, and those of the `wanted` part of the listing that are new.
+
+    `where` is the filter that they will be read with.
+    """
+    found = held.recognise(listing.entries)
+    stale = _stale(held, found, wanted, where)
+    found = {number: entry for number, entry in found.items() if number not in stale}
+    taken = {entry.path for entry in found.values()}
+    new = [entry for entry in wanted.entries if entry.path not in taken]
+    if new and len(found) < len(held.files):
+        _check_absent(held, found, listing, new)
+        paths = {entry.path for entry in new}
+        stale |= {number for number, file in enumerate(held.files) if file.empty and file.path in paths}
+    files = (
+        refreshed(file, found.get(number)) for number, file in enumerate(held.files) if number not in stale
+    )
+    return replace(held, files=tuple(files)), wanted.select(new)
+
+
+def refreshed(record: FileRecord, entry: Entry | None) -> FileRecord:
+    if entry is None or (entry.path == record.path and entry.stamp == record.stamp):
+        return record
+    return replace(record, path=entry.path, stamp=entry.stamp)
+
+
+def _stale(held: Holdings, found: dict[int, Entry], wanted: FileList, where: Any) -> set[int]:
+    """Files that gave no row under another filter. One that gave some can be neither skipped nor added."""
+    partial = [number for number in found if held.files[number].where is not None]
+    paths, stale = {entry.path for entry in wanted.entries} if partial else set(), set()
+    for number in partial:
+        record, read_with = held.files[number], held.filter_of(held.files[number])
+        if found[number].path in paths and read_with is not None and not same_filter(read_with, where):
+            if not record.empty:
+                raise DataError(
+                    f"The model holds only the rows of {found[number].path} where {read_with!s:.200}. "
+                    "Give the same `where`, leave the file out, or forget it first."
+                )
+            stale.add(number)
+    return stale
+
+
+def _check_absent(held: Holdings, found: dict[int, Entry], listing: FileList, new: list[Entry]) -> None:
+    """Raise if the rows of a held file that is not in the listing may be in the new files."""
+    paths, by_keys = {entry.path for entry in new}, {entry.keys: entry for entry in reversed(new)}
+    roots = tuple(root.rstrip("/" + os.sep) + end for root in listing.roots for end in {"/", os.sep})
+    for record, path in _expected_paths(held, found):
+        if path in paths:
+            raise rewritten(path)
+        if path.startswith(roots):
+            rivals = (by_keys[record.keys],) if record.keys in by_keys else by_keys.values()
+            if rival := next((entry for entry in rivals if same_partition(record, entry)), None):
+                raise DataError(
+                    f"{path} has gone, and unknown files such as {rival.path} took its place, so its rows might "
+                    "count twice. If they hold only new rows, give those files by name; otherwise fit again."
+                )
+
+
+def _expected_paths(held: Holdings, found: dict[int, Entry]) -> Iterator[tuple[FileRecord, str]]:
+    """Where each absent file would be: at its own path, or wherever the files around it have moved."""
+    moves = defaultdict(set)
+    for number, entry in found.items():
+        record = held.files[number]
+        if record.path != entry.path and not record.empty and (n := shared_ending(record.path, entry.path)):
+            moves[record.path[: 1 - n]].add(entry.path[: 1 - n])
+    for number, record in enumerate(held.files):
+        if number not in found and not record.empty:
+            yield record, record.path
+            for old in filter(record.path.startswith, moves):
+                yield from ((record, new + record.path[len(old) :]) for new in sorted(moves[old]))
+
+
+def rewritten(path: str) -> DataError:
+    return DataError(
+        f"{path} has been rewritten since the model read it. Fit again, or restore the old file, "
+        "forget it and then add the new one."
+    )
+
+
+def held_files(held: Holdings, listing: FileList) -> dict[int, Entry]:
+    """As `Holdings.recognise`, where every file must be held. Entries get the keys that they were read with."""
+    found = held.recognise(listing.entries)
+    taken = {entry.path for entry in found.values()}
+    for path in (entry.path for entry in listing.entries if entry.path not in taken):
+        if any(file.path == path for file in held.files):
+            raise rewritten(path)
+        raise DataError(
+            f"The model does not hold {path}, so it cannot forget it. See `files` for those it holds."
+        )
+    return {number: replace(found[number], keys=held.files[number].keys) for number in sorted(found)}
+
+
+def for_columns(result: Result, columns: tuple[str, ...]) -> tuple[FileRecord, ...]:
+    """A model's files, for another model that uses these columns."""
+    own = result.design.columns
+    if set(own) == set(columns):
+        return result.files
+    return tuple(replace(file, columns=file.columns or own) for file in result.files)
+
+
+def merged_holdings(results: Sequence[Result]) -> Holdings:
+    """Models with different filters merge into one that takes the rows of any."""
+    first, parts = Holdings.of(results[0]), [for_columns(one, results[0].design.columns) for one in results]
+    _check_separate(parts)
+    filters = [to_expression(result.spec.where) for result in results]
+    if all(same_filter(first.where, where) for where in filters):
+        return replace(first, files=sum(parts, ()))
+    key_types = replace(first, files=sum(parts, ())).key_types
+    if not all(on_keys(where, key_types) for where in filters):
+        parts = [
+            tuple(
+                f if f.where is not None else replace(f, where=[] if where is None else where) for f in files
+            )
+            for files, where in zip(parts, filters)
+        ]
+    either = None if any(where is None for where in filters) else functools.reduce(operator.or_, filters)
+    return Holdings(sum(parts, ()), first.columns, either)
+
+
+def _check_separate(parts: Sequence[tuple[FileRecord, ...]]) -> None:
+    earlier: dict[tuple[int, int], list[FileRecord]] = defaultdict(list)
+    for files in parts:
+        for file in files:
+            for other in () if file.empty else earlier[file.size, file.footer]:
+                comparable = file.columns == other.columns and same_filter(file.where, other.where)
+                if same_partition(file, other) and (file.checksum == other.checksum or not comparable):
+                    alias = f" (also as {other.path})" * (other.path != file.path)
+                    raise DataError(
+                        f"Two of the models hold {file.path}{alias}, so its rows would count twice. "
+                        "Merge models of separate data, or forget the file in one."
+                    )
+        for file in files:
+            earlier[file.size, file.footer] += [file] * (not file.empty)

@@ -1,0 +1,122 @@
+"""Knowing a file again by its content and its partition keys, wherever it now lies."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamreg.data import footers, hive
+from streamreg.data.base import FileRecord
+from streamreg.data.filesystem import concurrently
+from streamreg.data.listing import Entry, FileList
+from streamreg.data.parquet import identify
+from streamreg.data.where import to_expression
+from streamreg.result import Result
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """A model's files, and the columns and filter that they were read with unless they say otherwise."""
+
+    files: tuple[FileRecord, ...]
+    columns: tuple[str, ...]
+    where: Any
+
+    @staticmethod
+    def of(result: Result) -> "Holdings":
+        return Holdings(result.files, result.design.columns, result.spec.where)
+
+    def filter_of(self, record: FileRecord) -> Any:
+        return to_expression(self.where if record.where is None else record.where)
+
+    def alike(self, numbers: Sequence[int]) -> Iterator[list[int]]:
+        """These files, in groups that were read in the same way."""
+        groups = defaultdict(list)
+        for number in numbers:
+            record = self.files[number]
+            own = to_expression(record.where)
+            spelled = record.where is None if own is None else bytes(own.__reduce__()[1][0])
+            groups[record.columns, spelled].append(number)
+        return iter(groups.values())
+
+    @property
+    def key_types(self) -> dict[str, Any]:
+        return dict(hive.infer_types(dict.fromkeys(file.keys for file in self.files)))
+
+    def listing(self, entries: Sequence[Entry]) -> FileList:
+        """With the types that the keys have over these files and those held."""
+        keys = dict.fromkeys(entry.keys for entry in entries)
+        names, types = (
+            hive.infer_types(keys),
+            hive.infer_types(keys | {file.keys: None for file in self.files}),
+        )
+        return FileList(tuple(entries), (), {name: types[name] for name in types if name in names})
+
+    def recognise(self, entries: Sequence[Entry]) -> dict[int, Entry]:
+        """For the number of each held file that is among the entries, its entry. No entry serves twice."""
+        free, found = {entry.path: entry for entry in entries}, {}
+        for number, record in enumerate(self.files):
+            entry = free.get(record.path)
+            if entry is not None and entry.stamp == record.stamp != "" and entry.size == record.size:
+                found[number] = free.pop(record.path)
+        if len(found) < len(self.files):
+            missing = [number for number in range(len(self.files)) if number not in found]
+            for numbers in self.alike(missing):
+                found |= self._by_content(numbers, free)
+        return found
+
+    def _by_content(self, numbers: list[int], free: dict[str, Entry]) -> dict[int, Entry]:
+        """Only a file with the size and the footer of a held one is read to its end."""
+        sizes, similar = {self.files[number].size for number in numbers}, defaultdict(list)
+        for number in numbers:
+            similar[self.files[number].size, self.files[number].footer].append(number)
+        sized, suspects = [entry for entry in free.values() if entry.size in sizes], {}
+        for entry, digest in zip(sized, _digests(sized)):
+            if held := [n for n in similar[entry.size, digest] if same_partition(self.files[n], entry)]:
+                suspects[entry.path] = held
+        sums = self._checksums(self.files[numbers[0]], [free[path] for path in suspects], suspects)
+        pairs = [
+            (n, path)
+            for path, held in suspects.items()
+            for n in held
+            if self.files[n].checksum == sums.get(path)
+        ]
+        found: dict[int, Entry] = {}
+        for number, path in sorted(pairs, key=lambda pair: -shared_ending(self.files[pair[0]].path, pair[1])):
+            if number not in found and path in free:
+                found[number] = free.pop(path)
+        return found
+
+    def _checksums(
+        self, like: FileRecord, entries: list[Entry], held: dict[str, list[int]]
+    ) -> dict[str, int]:
+        listing = self.listing(
+            [replace(entry, keys=self.files[held[entry.path][0]].keys) for entry in entries]
+        )
+        records = identify(listing, like.columns or self.columns, self.filter_of(like))
+        return {record.path: record.checksum for record in records}
+
+
+def _digests(entries: Sequence[Entry]) -> Iterator[int]:
+    remote = any(entry.store for entry in entries)
+    read = concurrently(footers.read_footer, entries) if remote else map(footers.read_footer, entries)
+    return (footer.digest for footer in read)
+
+
+def same_partition(first: FileRecord | Entry, second: FileRecord | Entry) -> bool:
+    """A key that only one has must be among the other's folders: they were listed from different depths."""
+    if first.keys == second.keys or first.path == second.path:
+        return True
+    return set(first.keys) <= _every_key(second) and set(second.keys) <= _every_key(first)
+
+
+def _every_key(file: FileRecord | Entry) -> set[tuple[str, str | None]]:
+    folder = file.path.replace(os.sep, "/").rpartition("/")[0]
+    return {*file.keys, *(key for name in hive.key_folders(folder) for key in hive.parse_keys([name]))}
+
+
+def shared_ending(first: str, second: str) -> int:
+    """How many characters two paths end in together, counting whole names only."""
+    ending = os.path.commonprefix([first[::-1], second[::-1]]).replace(os.sep, "/")
+    return len(ending) if first == second else ending.rfind("/") + 1
