@@ -232,8 +232,8 @@ class Model:
         client: Any = None,
         storage_options: StorageOptions = None,
         progress: bool | None = None,
-    ) -> pd.DataFrame:
-        """Tests of the model's assumptions, each with a `reading`: the size of the effect, in words."""
+    ) -> Any:
+        """A DataFrame of tests of the model's assumptions, each with a `reading` of the effect's size."""
         from streamreg.scoring.diagnose import diagnose
 
         return diagnose(

@@ -1,6 +1,7 @@
 """scikit-learn estimators around `fit`. They need the extra: pip install 'streamreg[sklearn]'."""
 
 import dataclasses
+import numbers
 import re
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_array,
@@ -21,6 +23,7 @@ from streamreg import api
 from streamreg.arrays import Floats
 from streamreg.errors import ConvergenceError, DataError, OptionError, warn
 from streamreg.model import Model
+from streamreg.options import CV
 from streamreg.penalties.elastic import Ridge
 
 _LEFT_SIDE = re.compile(r"\s*(?:(?P<name>[\w.]+)|`(?P<quoted>[^`]+)`)?\s*~")
@@ -76,12 +79,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, weighted=sample_weight is not None)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, weighted: bool) -> Self:
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         rows = self._features(X, reset=True)
         y, weights = self._checked(rows, y, sample_weight)
         target, terms = _sides(self.formula)
         rows[target := _unused(target, rows)] = y
         options = self.get_params(deep=False) | {"formula": f"`{target}` ~ {terms}", "data": rows}
+        options["cv"] = None if self.penalty is None else self._folds(rows, y, _unused("fold", rows))
         if weighted:
             rows[column := _unused("sample_weight", rows)] = weights
             options["weights"] = column
@@ -99,11 +103,27 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             rows[design.weights] = weights
         elif sample_weight is not None:
             raise OptionError("The model was fitted without `sample_weight`. Give it to `fit` too.")
+        if design.cv is not None and design.cv.column is not None:
+            self._folds(rows, rows[design.formula.target.node.columns[0]], design.cv.column)
         self.model_ = self.model_.update(rows, approximate=True, client=self.client, progress=self.progress)
         return self
 
+    def _folds(self, rows: pd.DataFrame, y: Any, column: str) -> CV | None:
+        """`cv` as `fit` takes it. scikit-learn's splits become a column of `rows`."""
+        if isinstance(self.cv, CV | None):
+            return self.cv
+        if isinstance(self.cv, numbers.Integral):
+            return CV(int(self.cv))
+        held_out = [test for _, test in check_cv(self.cv).split(rows, y)]
+        order = np.concatenate(held_out)
+        if not np.array_equal(np.sort(order), np.arange(len(rows))):
+            raise OptionError("The splits of `cv` must hold out each row exactly once, as KFold does.")
+        rows[column] = np.repeat(np.arange(len(held_out)), list(map(len, held_out)))[np.argsort(order)]
+        return CV(column=column)
+
     def _solve(self, options: dict[str, Any], y: Any, weights: Floats) -> Model:
-        return api.fit(**options | {"family": self.family or "gaussian"})
+        options["family"] = self.family or "gaussian"
+        return api.fit(**options)
 
     def _features(self, X: Any, reset: bool) -> pd.DataFrame:
         """A frame that is ours to add columns to. It shares its values with X where it can."""
@@ -151,6 +171,9 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     The parameters are the options of `streamreg.fit`. `formula` is its right side, over the columns of a
     DataFrame (which may hold text) or over x0, x1, ... for an array; by default, all of them. `model_` is
     the fitted `Model`. `coef_` follows its terms, without the intercept, and holds 0 where one is aliased.
+
+    `cv` chooses the strength of a penalty, and is unused without one. It is a `streamreg.CV`, a number of
+    folds, or a scikit-learn splitter that holds out each row once.
     """
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -198,11 +221,9 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         except ConvergenceError as error:
             if self.penalty is not None or self.cov is not None or "separation" not in str(error).lower():
                 raise
-            penalty = Ridge(1 / float(weights.sum()))
-            warn(
-                f"The classes are separated, so Ridge({penalty.alpha:.3g}) was fitted. Set `penalty` to choose."
-            )
-            model = api.fit(**options | {"penalty": penalty})
+            options["penalty"] = penalty = Ridge(1 / float(weights.sum()))
+            warn(f"The classes are separated, so Ridge({penalty.alpha:.3g}) was used. Choose a `penalty`.")
+            model = api.fit(**options)
         self.classes_ = self.classes_[
             np.isin(self.classes_, model.classes)
         ]  # Dropped rows can take one away.

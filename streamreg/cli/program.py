@@ -36,10 +36,11 @@ class Program(click.Group):
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold what the terminal cannot encode.
             sys.stdout.reconfigure(errors="backslashreplace")
+        options["standalone_mode"] = False
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning
-                sys.exit(super().main(*arguments, **options | {"standalone_mode": False}) or 0)
+                sys.exit(super().main(*arguments, **options) or 0)
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             sys.exit(error.exit_code)

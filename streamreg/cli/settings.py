@@ -12,21 +12,18 @@ Flags = dict[str, Any]
 _PENALTIES = {"lasso": "Lasso", "ridge": "Ridge", "elastic-net": "ElasticNet", "best-subset": "BestSubset"}
 
 
-class _Numbers(click.ParamType):
-    """One number, or a list of them."""
+def _numbers(name: str, kind: Any, text: str) -> Any:
+    """A flag that takes one number, or a list of them."""
 
-    name = "N[,N...]"
+    def convert(context: click.Context, flag: click.Parameter, value: str | None) -> Any:
+        numbers = [] if value is None else [kind.convert(part, flag, context) for part in value.split(",")]
+        return numbers[0] if len(numbers) == 1 else numbers or None
 
-    def __init__(self, kind: click.ParamType) -> None:
-        self.kind = kind
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        numbers = [self.kind.convert(part, param, ctx) for part in value.split(",")]
-        return numbers[0] if len(numbers) == 1 else numbers
+    return click.option(f"--{name}", metavar="N[,N...]", callback=convert, help=text)
 
 
 def _factors(context: click.Context, flag: click.Parameter, pairs: Sequence[str]) -> Any:
-    parts = [pair.rpartition("=") for pair in pairs]
+    parts: list[Any] = [pair.rpartition("=") for pair in pairs]
     if not all(name for name, _, _ in parts):
         raise click.BadParameter("write NAME=NUMBER, as in age=0.")
     return {name: click.FLOAT.convert(value, flag, context) for name, _, value in parts} or None
@@ -53,9 +50,9 @@ fit_flags = together(
     _flag("cluster", "COLUMN", "Cluster the covariance by this column."),
     _flag("missing", ["drop", "raise"], "What to do with incomplete rows. [default: drop]"),
     _flag("penalty", list(_PENALTIES), "Cross-validated, unless given one --alpha or --size."),
-    _flag("alpha", _Numbers(click.FLOAT), "The penalty's strength, or several to choose among."),
+    _numbers("alpha", click.FLOAT, "The penalty's strength, or several to choose among."),
     _flag("l1-ratio", float, "The lasso's share of an elastic net. [default: 0.5]"),
-    _flag("size", _Numbers(click.INT), "The size of a best subset, or several to choose among."),
+    _numbers("size", click.INT, "The size of a best subset, or several to choose among."),
     click.option("--standardize/--no-standardize", default=None, help="Penalise columns scaled to one "
                  "standard deviation. [default: yes]"),
     click.option("--factor", "--factors", metavar="NAME=NUMBER", multiple=True, callback=_factors,

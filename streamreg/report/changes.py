@@ -60,7 +60,8 @@ def describe(found: Mapping[str, Any], old: Result, new: Result) -> str:
 def _details(found: Mapping[str, Any], old: Result, new: Result) -> Iterator[str]:
     if move := found["largest_move"]:
         errors = "" if move["std_errors"] is None else f" ({number(move['std_errors'], 3)} standard errors)"
-        yield f"Largest move: {move['term']}, from {number(move['before'])} to {number(move['after'])}{errors}."
+        before, after = number(move["before"]), number(move["after"])
+        yield f"Largest move: {move['term']}, from {before} to {after}{errors}."
     for key, title in (("terms_added", "New terms"), ("terms_removed", "Terms gone")):
         if found[key]:
             yield f"{title}: {listed(found[key])}."

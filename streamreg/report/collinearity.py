@@ -62,7 +62,7 @@ def spreads(result: Result) -> Floats | None:
     if result.moments is None:
         return None
     squares = np.diag(_as_written(result, _products(result)[1]))
-    return np.sqrt(np.maximum(squares, 0.0) / result.census.weight)
+    return np.asarray(np.sqrt(np.maximum(squares, 0.0) / result.census.weight))
 
 
 def _products(result: Result) -> tuple[Floats, Floats]:

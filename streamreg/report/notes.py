@@ -17,7 +17,7 @@ def notes(result: Result) -> Iterator[str]:
     if not result.converged:
         yield "The fit did not converge: these are the values of its last iterate."
     if aliased := tables.aliased_terms(result):
-        yield f"Aliased, being explained by earlier terms, and counted as 0 in predictions: {listed(aliased)}."
+        yield f"Aliased (earlier terms explain them; they count as 0 in predictions): {listed(aliased)}."
     yield from _collinear(result)
     if result.path is not None:
         yield from _path_notes(result, result.path)
@@ -50,6 +50,6 @@ def _path_notes(result: Result, path: Path) -> Iterator[str]:
     if path.curve is None or len(path.values) < 2:
         return
     if path.curve.best == 0:
-        yield "The CV minimum lies at an end of the path, the strongest penalty tried: the terms may add little."
+        yield "The CV minimum lies at an end of the path, the strongest penalty: the terms may add little."
     elif path.curve.best == len(path.values) - 1:
-        yield "The CV minimum lies at an end of the path, the weakest penalty tried: none may be needed."
+        yield "The CV minimum lies at an end of the path, the weakest penalty: a weaker one may do better."

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,18 +13,21 @@ Facts = Sequence[tuple[str, str]]
 
 WIDTH = 100
 _CELL_WIDTH = 60
+_DECIMAL = re.compile(r"-?[\d,]+(\.\d*)?")
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The first `labels` columns are aligned to the left, and the others to the right."""
+    """The first `labels` columns are aligned to the left, and the others on the decimal point."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1
 
     def text(self) -> str:
-        cells = [[printable(cell, _CELL_WIDTH) for cell in row] for row in (self.header, *self.rows)]
+        body = [[printable(row[j], _CELL_WIDTH) for row in self.rows] for j in range(len(self.header))]
+        body[self.labels :] = map(_on_the_point, body[self.labels :])
+        cells = [[printable(name, _CELL_WIDTH) for name in self.header], *zip(*body)]
         widths = [max(map(len, column)) for column in zip(*cells)]
         aligns = [str.ljust if j < self.labels else str.rjust for j in range(len(widths))]
         header, *rows = (
@@ -73,14 +77,21 @@ class Summary:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def _on_the_point(cells: list[str]) -> list[str]:
+    """Pad numbers on the right, so that their decimal points line up."""
+    tails = [len(found[1] or "") if (found := _DECIMAL.fullmatch(cell)) else None for cell in cells]
+    longest = max(filter(None, tails), default=0)
+    return [cell if tail is None else cell + " " * (longest - tail) for cell, tail in zip(cells, tails)]
+
+
 def facts_text(facts: Facts, margin: int = 0) -> str:
     margin = max([margin, *(len(name) for name, _ in facts)])
     return "\n".join(wrapped(printable(name).ljust(margin + 2), value) for name, value in facts)
 
 
 def wrapped(prefix: str, text: str) -> str:
-    indents = {"initial_indent": prefix, "subsequent_indent": " " * len(prefix)}
-    return textwrap.fill(printable(text), WIDTH, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+    wrapper = textwrap.TextWrapper(WIDTH, prefix, " " * len(prefix), break_on_hyphens=False)
+    return wrapper.fill(printable(text))
 
 
 def _facts_html(facts: Facts) -> str:
@@ -105,13 +116,13 @@ def number(value: float, digits: int = 5) -> str:
         return f"{value:,}"
     if math.isfinite(value) and 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:,.0f}"
-    return "NaN" if math.isnan(value) else f"{value + 0.0:.{digits}g}"
+    return "NaN" if math.isnan(value) else f"{value + 0.0:,.{digits}g}"
 
 
 def p_value(value: float) -> str:
     if value < 1e-16:
         return "<1e-16"
-    return f"{value:.0e}" if value < 1e-4 else "NaN" if math.isnan(value) else f"{value:.4f}"
+    return f"{value:.1e}" if value < 1e-4 else "NaN" if math.isnan(value) else f"{value:.4f}"
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:

@@ -80,7 +80,8 @@ def _strengths(result: Result) -> pd.Index[Any]:
     import pandas as pd
 
     name = require_penalty(result, "a path").strength
-    return pd.Index(require_path(result).values.astype(int if name == "size" else float), name=name)
+    values: list[float] = require_path(result).values.astype(int if name == "size" else float).tolist()
+    return pd.Index(values, name=name)
 
 
 def path_frame(result: Result) -> pd.DataFrame:

@@ -63,7 +63,7 @@ def _cv(result: Result, ax: Axes) -> None:
     ax.errorbar(path.values, curve.mean, curve.std_error, fmt="o", ms=3, color=BLUE, ecolor="#A9B8C2", lw=1)
     for rule, point, dashes in (("min", curve.best, "--"), ("1se", curve.within_one_se, ":")):
         text = f"{rule}: {penalty.strength} = {number(path.values[point], 3)}"
-        text += f", {result.nonzero(path.coef[point]):,} non-zero"
+        text += f", {result.nonzero(path.coef[point]):,} non-zero" * (penalty.strength != "size")
         ax.axvline(path.values[point], color=RED if point == path.chosen else GREY, ls=dashes, label=text)
     _strength_axes(result, ax)
     title = f"{curve.folds}-fold cross-validation of the {penalty.name}"
@@ -99,7 +99,7 @@ def _coefficient_name(result: Result, place: int) -> str:
 
 def _legend_beside(ax: Axes, handles: list[Any], names: list[str], title: str | None = None) -> None:
     """Names are set afterwards, since matplotlib hides those that start with an underscore."""
-    place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
     legend = ax.legend(handles, [" "] * len(handles), title=title, frameon=False, fontsize=9, **place)
     for text, name in zip(legend.get_texts(), names):
         text.set_text(name)
@@ -167,8 +167,8 @@ def _label_coef(result: Result, ax: Axes, odds: bool, omitted: str) -> None:
     units = ("odds ratio" if odds else "estimate") + ", with 95% interval" * (result.cov is not None)
     label(ax, subject, units, "")
     if omitted:
-        below = {"xycoords": ax.xaxis.label, "xytext": (0, -5), "textcoords": "offset points"}
-        ax.annotate(omitted, (0.5, 0), ha="center", va="top", fontsize=8, color=GREY, **below)  # type: ignore[arg-type]
+        below: dict[str, Any] = {"xycoords": ax.xaxis.label, "xytext": (0, -5), "textcoords": "offset points"}
+        ax.annotate(omitted, (0.5, 0), ha="center", va="top", fontsize=8, color=GREY, **below)
     if odds:
         _ratio_axis(ax)
 

@@ -13,7 +13,7 @@ from streamreg.result import Result
 def leading(
     result: Result, columns: Mapping[str, Floats], most: int, intercept: bool = True
 ) -> tuple[Ints, str]:
-    """Up to `most` rows of the table, in order, and a sentence on the others. Zeros under a penalty go first."""
+    """Up to `most` rows of the table, and a sentence on the others. A penalty's zeros are left out."""
     estimate = columns["estimate"]
     is_intercept = np.arange(len(estimate)) % max(result.layout.size, 1) < result.design.intercept
     zero = (estimate == 0) & ~is_intercept & (result.spec.penalty is not None)

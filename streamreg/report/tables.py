@@ -62,8 +62,9 @@ def flat_index(result: Result) -> pd.Index[Any]:
     if len(result.coef) == 1:
         return term_index(result)
     labels = result.outcome.classes[result.has_baseline :]
-    codes = np.divmod(np.arange(len(labels) * result.layout.size), result.layout.size)
-    return pd.MultiIndex([list(labels), term_index(result)], list(codes), names=["class", "term"])
+    # `from_product` would sort the levels, and pandas would then warn at each look-up.
+    codes: Any = np.divmod(np.arange(len(labels) * result.layout.size), result.layout.size)
+    return pd.MultiIndex([list(labels), result.layout.names], list(codes), names=["class", "term"])
 
 
 def coefficients(result: Result) -> pd.Series[float] | pd.DataFrame:
