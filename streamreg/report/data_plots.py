@@ -41,7 +41,7 @@ def plot_with_data(result: Result, kind: str, data: Any, ax: Axes, **access: Any
 
 def _residuals(result: Result, rows: Observed, ax: Axes) -> None:
     """For a target of labels the spread says nothing, so only the means are drawn."""
-    bins = Binned.of(result, rows, "binning").bins(_bin_count(rows, 50))
+    bins = Binned.of(result, rows, "binning").bins(_bin_count(rows, 30))
     family, fitted, mean = result.family, bins.predicted, bins.residual
     for width in () if family.labelled else (1, 2):
         low, high = mean - width * bins.deviation, mean + width * bins.deviation
@@ -54,7 +54,8 @@ def _residuals(result: Result, rows: Observed, ax: Axes) -> None:
         "Observed less predicted" if family.labelled else "Residual" if family.linear else "Pearson residual"
     )
     style.label(ax, _title("Residuals", rows), f"Predicted {_quantity(result)}", name)
-    ax.legend(frameon=False, fontsize=9)
+    ax.margins(y=0.15)  # Room for the legend.
+    ax.legend(frameon=False, fontsize=9, loc="upper left", ncols=2)
 
 
 def _qq(result: Result, rows: Observed, ax: Axes) -> None:

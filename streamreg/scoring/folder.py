@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -110,7 +110,7 @@ class Folder:
 
     def _check_apart(self, inputs: FileList, occupied: bool) -> None:
         local = self._is_local
-        real = os.path.realpath if local else str
+        real: Callable[[str], str] = os.path.realpath if local else str
         root = real(self.root)
         for entry in inputs.entries if occupied else ():
             if local == (entry.store is None) and _within(real(entry.location), root):

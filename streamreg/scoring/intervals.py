@@ -84,6 +84,6 @@ def _check(result: Result, interval: str, kind: str) -> None:
         raise OptionError(f'This model has no interval for kind="{kind}". Use kind="link".')
     if interval == "prediction" and not result.family.linear:
         raise OptionError(
-            f'Prediction intervals are for Gaussian models, not {result.family.name}. '
+            f"Prediction intervals are for Gaussian models, not {result.family.name}. "
             'Use interval="confidence".'
         )

@@ -14,15 +14,15 @@ from streamreg.scoring.strata import LogTotals
 
 def predict_lazily(predictor: Predictor, frame: Any, filtered_by: tuple[str, ...], where: Any) -> Any:
     """A Series, or a DataFrame where a row has several values, with the index of `frame`."""
-    import dask
+    from dask.delayed import delayed
 
     needed = {*predictor.columns, *filtered_by}
     frame = frame[[label for label in frame.columns if str(label) in needed] or list(frame.columns[:1])]
     meta = _to_pandas(predictor, np.empty(0), frame._meta.index)
-    shared = dask.delayed(predictor, traverse=False)
+    shared = delayed(predictor, traverse=False)
     if predictor.needs_totals:
-        totals = [dask.delayed(partial(_totals, where))(shared, part) for part in frame.to_delayed()]
-        shared = dask.delayed(Predictor.with_totals)(shared, *totals)
+        totals = [delayed(partial(_totals, where))(shared, part) for part in frame.to_delayed()]
+        shared = delayed(Predictor.with_totals)(shared, *totals)
     return frame.map_partitions(partial(_predict, where), shared, meta=meta)
 
 

@@ -107,7 +107,8 @@ class _Strata(Measures):
             raise DataError("The target holds proportions, but a conditional model needs cases and controls.")
         loss, slope = self.family.row_losses(rows.eta[:, :, None], rows.block)
         null = self.family.row_losses(np.zeros((len(y), 1, 1)), rows.block)[0]
-        values = {"deviance": 2 * loss[:, 0], "null_deviance": 2 * null[:, 0], "n_strata": null[:, 0] > 0}
+        informative = (null[:, 0] > 0).astype(np.float64)
+        values = {"deviance": 2 * loss[:, 0], "null_deviance": 2 * null[:, 0], "n_strata": informative}
         return GroupSums.of(groups, values | {"mean_observed": y, "mean_predicted": y + slope[:, 0, 0]}, None)
 
     def metrics(self, total: GroupSums) -> dict[str, Floats]:

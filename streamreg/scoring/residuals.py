@@ -29,7 +29,8 @@ class Run:
     @staticmethod
     def of(residuals: Floats) -> "Run":
         steps = np.diff(residuals)
-        return Run(residuals[0], residuals[-1], len(residuals), residuals @ residuals, steps @ steps)
+        sums = float(residuals @ residuals), float(steps @ steps)
+        return Run(residuals[0], residuals[-1], len(residuals), *sums)
 
     def then(self, later: "Run") -> "Run":
         steps = self.steps + (later.first - self.last) ** 2 + later.steps
@@ -92,9 +93,9 @@ class Summer:
         if block.weights is not None and self.weight_type == "precision":
             scaled = residuals * np.sqrt(block.weights)
             more = [*powers, residuals, residuals * residuals]
-            weighted = self._added(total and total.weighted, block, more)
+            weighted = self._added(total.weighted if total else None, block, more)
         counted = block if self.weight_type == "frequency" else replace(block, weights=None)
-        errors = self._added(total and total.errors, counted, [*powers, scaled, scaled * scaled])
+        errors = self._added(total.errors if total else None, counted, [*powers, scaled, scaled * scaled])
         return Residuals(
             errors, weighted, Run.of(scaled) if total is None else total.run.then(Run.of(scaled))
         )

@@ -37,7 +37,7 @@ class Groups:
         keys = np.append(as_keys(present)[0], _NULL_KEY)[: len(used)]
         found = Groups.distinct(keys, np.array([*present.to_pylist(), None], object))
         lookup = np.zeros(size + 1, np.intp)
-        lookup[used] = found.places
+        lookup[used] = np.searchsorted(found.keys, keys)
         return Groups(found.keys, found.labels, lookup[indices])
 
     @staticmethod
@@ -50,7 +50,8 @@ class Groups:
     def sum(self, values: Floats, weights: Floats | None = None) -> Floats:
         if self.places is None:
             return np.array([values.sum() if weights is None else weights @ values], np.float64)
-        return np.bincount(self.places, values if weights is None else values * weights, len(self.keys))
+        weighted = values if weights is None else values * weights
+        return np.asarray(np.bincount(self.places, weighted, len(self.keys)), np.float64)
 
     def spread(self, values: Floats, weights: Floats | None, weight: Floats) -> tuple[Floats, Floats]:
         """Each group's mean, and its sum of squares about that. `weight` is its total weight."""
@@ -75,8 +76,8 @@ class GroupSums:
         groups: Groups, values: Mapping[str, Floats], weights: Floats | None, varying: Floats | None = None
     ) -> "GroupSums":
         n = len(next(iter(values.values())))
-        n_rows = np.array([n]) if groups.places is None else np.bincount(groups.places)
-        weight = n_rows.astype(np.float64) if weights is None else groups.sum(weights)
+        n_rows = np.asarray([n] if groups.places is None else np.bincount(groups.places), np.float64)
+        weight = n_rows if weights is None else groups.sum(weights)
         sums = {name: groups.sum(column, weights) for name, column in values.items()}
         spread = None if varying is None else groups.spread(varying, weights, weight)
         return GroupSums(groups.keys, groups.labels, sums | {"n_rows": n_rows, "weight": weight}, spread)

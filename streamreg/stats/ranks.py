@@ -1,6 +1,7 @@
 """The distribution of a score in each of many groups, to a small error in rank whatever its shape."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Ranks:
 
     def merge(self, other: "Ranks", capacity: int) -> "Ranks":
         size = len(self) + len(other)
-        out = np.empty(size, np.uint64), np.empty(size), np.empty(size)
+        out: list[Any] = [np.empty(size, np.uint64), np.empty(size), np.empty(size)]
         n = kernels.merge_sorted(
             self.keys, self.scores, self.weights, other.keys, other.scores, other.weights, capacity, *out
         )
@@ -70,4 +71,4 @@ class Ranks:
     def quantiles(self, levels: Floats) -> Floats:
         """With one group: the first score by which each share of the weight is reached."""
         below = np.cumsum(self.weights)
-        return self.scores[np.searchsorted(below, levels * below[-1])]
+        return np.asarray(self.scores[np.searchsorted(below, levels * below[-1])])
