@@ -1,0 +1,93 @@
+"""Steps for levels that mini-batches reach too seldom: each moves once an epoch, on all of its own rows."""
+
+import numpy as np
+
+from streamreg.arrays import Floats
+from streamreg.design.block import Block
+from streamreg.design.layout import Layout
+from streamreg.families.base import Family
+from streamreg.fitting.sgd.replay import Replay, bends
+from streamreg.fitting.sgd.sums import add_squared
+
+
+def jumped(
+    coef: Floats, gradient: Floats, curvature: Floats, l1: Floats, l2: Floats,
+    replay: Replay, block: Block, family: Family, spans: list[slice], rate: float,
+) -> Floats:  # fmt: skip
+    """After a proximal step for the levels that the replay leaves still, and for the references of `spans`.
+
+    The reference has no coefficient: it moves when the intercept moves against every other level of its
+    factor, a direction that steps on single levels would hardly find.
+    """
+    frame, step = replay.frame, np.zeros_like(coef)
+    bend = curvature + l2[:, None]
+    if not replay.complete:
+        still = frame.columns >= 0
+        still[replay.rows] = False
+        step = _step(coef, gradient + l2[:, None] * coef, bend * still[:, None], l1[:, None])
+    for span in spans:
+        moved, first = coef[span] + step[span], span.start - 1
+        bend[first] += l2[span].sum()
+        slopes = gradient[first] - l2[span] @ moved
+        step[first] = [_shift(*each, l1[span]) for each in zip(slopes, bend[first], moved.T)]
+    if not step.any():
+        return coef
+    zeroed = (coef + step == 0) & (step != 0)
+    if not family.linear:  # The quadratic holds only for changes of about 1 in the linear predictor.
+        reach = 1.0 if block.values is None else _reach(replay)[:, None]
+        step = np.arcsinh(step * reach) / reach
+    overlap = _overlap(replay, block, family, coef, step) - 1
+    length = 1 / (1 + max(overlap, 0.0) * np.vdot(step * step, curvature) / np.vdot(step * step, bend))
+    coef = np.where(zeroed, 0.0, coef + rate * length * step)
+    for span in spans:
+        coef[0] += coef[span.start - 1]
+        coef[span] -= coef[span.start - 1]
+        coef[span.start - 1] = 0.0
+    return coef
+
+
+def _step(coef: Floats, slope: Floats, bend: Floats, l1: Floats) -> Floats:
+    pull = coef * bend - slope
+    pull -= np.clip(pull, -l1, l1)
+    return np.divide(pull, bend, out=coef.copy(), where=bend > 0) - coef
+
+
+def _shift(slope: float, bend: float, kinks: Floats, l1: Floats) -> float:
+    """The t that minimises slope t + bend t^2 / 2 + sum(l1 |kinks - t|)."""
+    if bend <= 0:
+        return 0.0
+    if not l1.any():
+        return -slope / bend
+    if abs(slope - l1 @ np.sign(kinks)) <= l1 @ (kinks == 0):
+        return 0.0
+    order = np.argsort(kinks)
+    roots = (l1.sum() - 2 * np.append(0.0, np.cumsum(l1[order])) - slope) / bend  # Of each piece.
+    return float(np.minimum(roots, np.append(kinks[order], np.inf)).max())
+
+
+def spans_with_references(layout: Layout, replay: Replay) -> list[slice]:
+    """The frame's rows for each term of factors alone that does not lie within the core."""
+    core, spans = replay.rows[: replay.core], []
+    for term, start, size in zip(layout.design.slots, replay.frame.starts.tolist(), layout.sizes):
+        within = np.count_nonzero((core > start) & (core < start + size))
+        if layout.design.intercept and not term.numbers and within < size - 1:
+            spans.append(slice(start + 1, start + size))
+    return spans
+
+
+def _reach(replay: Replay) -> Floats:
+    """The typical size of what multiplies each level."""
+    sizes = np.sqrt(np.mean(replay.block.slot_values**2, axis=0))
+    return np.repeat([1.0, *np.where(sizes > 0, sizes, 1.0)], [len(replay.tile.x), *replay.frame.sizes])
+
+
+def _overlap(replay: Replay, block: Block, family: Family, coef: Floats, step: Floats) -> float:
+    """The curvature along a step over the sum of its parts': 2 if two factors both correct the same error."""
+    eta, change = replay.eta(coef), replay.eta(step, offset=False)
+    second, apart = bends(family, eta[:, :, None], block)[:, :, 0], np.zeros_like(step)
+    add_squared(replay.tile, second, apart)
+    if eta.shape[1] > 1:
+        p = family.mean(eta)
+        change, second = change - (p * change).sum(axis=1, keepdims=True), p * block.weights[:, None]  # type: ignore[index]
+    parts = float(np.vdot(apart, step * step))
+    return float(np.vdot(second, change * change)) / parts if parts > 0 else 1.0
