@@ -21,7 +21,7 @@ _CREDIT = (
 @click.command()
 @click.option("-o", "--out", default="streamreg-demo-cv.png", show_default=True, help="The picture to write.")
 def demo(out: str) -> None:
-    """Fit a cross-validated lasso to real flights, and plot its CV curve."""
+    """Fit and plot a cross-validated lasso on real flights."""
     output.require_picture(out)
     output.require_writable(out)
     output.remark("Fitting a 10-fold cross-validated lasso. A first run also compiles the kernels.")

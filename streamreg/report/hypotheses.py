@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.arrays import Floats
+from streamreg.arrays import Floats, Ints
 from streamreg.design.basis import to_data_units
 from streamreg.errors import DataError, FormulaError
 from streamreg.report.constraints import parse_hypothesis
@@ -64,7 +64,19 @@ def _chi_square(result: Result, rows: Floats, values: Floats) -> float:
         return math.nan
     basis /= error[used, None]
     gap = result.coef.ravel()[used] @ basis - solve_triangular(upper, values, trans="T", check_finite=False)
+    if result.triangle is not None and result.spec.cov == "classical" and not result.aliased.any():
+        return _from_triangle(result.triangle[:-1, :-1], used, basis, gap) / result.dispersion
     return _quadratic_form(result, gap, basis.T @ result.cov[np.ix_(used, used)] @ basis)
+
+
+def _from_triangle(triangle: Floats, used: Ints, basis: Floats, gap: Floats) -> float:
+    """For ill-conditioned least squares, whose covariance has lost twice the digits that its R has."""
+    from scipy.linalg import solve_triangular
+
+    columns = np.zeros((len(triangle), len(gap)))
+    columns[used] = basis
+    root = np.linalg.qr(solve_triangular(triangle, columns, trans="T"), mode="r")
+    return float((solve_triangular(root, gap, trans="T") ** 2).sum())
 
 
 def _quadratic_form(result: Result, gap: Floats, cov: Floats) -> float:

@@ -17,7 +17,8 @@ def notes(result: Result) -> Iterator[str]:
     if not result.converged:
         yield "The fit did not converge: these are the values of its last iterate."
     if aliased := tables.aliased_terms(result):
-        yield f"Aliased (earlier terms explain them; they count as 0 in predictions): {listed(aliased)}."
+        cause = "the strata or " * result.family.grouped + "earlier terms"
+        yield f"Aliased ({cause} explain them; they count as 0 in predictions): {listed(aliased)}."
     yield from _collinear(result)
     if result.path is not None:
         yield from _path_notes(result, result.path)

@@ -110,11 +110,11 @@ def _escaped(text: str) -> str:
     return html.escape(printable(text))
 
 
-def number(value: float, digits: int = 5) -> str:
-    """At least `digits` significant digits, and every digit before the point up to a trillion."""
+def number(value: float, digits: int = 5, plain_below: float = 1e12) -> str:
+    """At least `digits` significant digits, and every digit before the point of a plain number."""
     if isinstance(value, int):
         return f"{value:,}"
-    if math.isfinite(value) and 10 ** (digits - 1) <= abs(value) < 1e12:
+    if math.isfinite(value) and 10 ** (digits - 1) <= abs(value) < plain_below:
         return f"{value:,.0f}"
     return "NaN" if math.isnan(value) else f"{value + 0.0:,.{digits}g}"
 

@@ -18,7 +18,6 @@ from streamreg.report.style import printable
 from streamreg.result import Result
 
 _Facts = Iterator[tuple[str, str]]
-_FORMATS = {"statistic": lambda value: number(value, 4), "p_value": p_value}
 
 
 def headline(result: Result) -> str:
@@ -118,7 +117,7 @@ def _grid(result: Result, columns: Mapping[str, Any], shown: Ints) -> Grid:
     rows = []
     for place in shown:
         predictor, column = divmod(place + tables.first_free(result), result.layout.size)
-        cells = [_FORMATS.get(name, number)(float(values[place])) for name, values in columns.items()]
+        cells = [_cell(name, float(values[place])) for name, values in columns.items()]
         if result.aliased[column]:
             cells = ["aliased"] + [""] * (len(cells) - 1)
         label = [str(result.outcome.classes[predictor])] if several else []
@@ -126,6 +125,10 @@ def _grid(result: Result, columns: Mapping[str, Any], shown: Ints) -> Grid:
     return Grid(
         [*["class"] * several, "term", *(titles.get(name, name) for name in columns)], rows, 1 + several
     )
+
+
+def _cell(column: str, value: float) -> str:
+    return p_value(value) if column == "p_value" else number(value, 4 if column == "statistic" else 5, 1e7)
 
 
 def _fit(result: Result, stats: Mapping[str, Any]) -> _Facts:

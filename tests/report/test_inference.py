@@ -70,6 +70,12 @@ def test_wald_keeps_its_digits_far_from_zero(rows):
         )
 
 
+def test_wald_on_nearly_collinear_powers(rows):
+    model = sr.fit("y ~ " + "+".join(f"I(x**{k})" for k in range(1, 8)), rows.assign(x=rows["x"] / 3 + 6))
+    assert model.vif().max() > 1e14
+    assert model.test("x")["statistic"] == pytest.approx(model.stats["f"], rel=1e-6)
+
+
 def test_terms_may_hold_operators(rows):
     rows["g"] = rows["g"].map({"a": "a", "b": "b, c = -1", "c": "c`]"})
     model = sr.fit("y ~ I(x - z) + g", rows)
