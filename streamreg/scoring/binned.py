@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from streamreg.arrays import Floats
+from streamreg.errors import DataError
 from streamreg.families.base import Family, Outcome
 from streamreg.result import Result
 from streamreg.scoring.observed import Observed, Scored
@@ -73,6 +74,12 @@ def _reduce(family: Family, outcome: Outcome, weight_type: str, batches: Iterato
         loss = family.row_losses(rows.eta[:, :, None], rows.block)[0][:, 0]
         deviance = (deviance or 0.0) + 2 * float(weights @ (loss - family.best_losses(rows.y)))
         means = family.mean(rows.eta)
+        if (huge := np.abs(means[:, 0]) > 1e150).any():
+            row = int(np.argmax(huge))
+            origin = rows.batch.origin(row if rows.block.rows is None else int(rows.block.rows[row]))
+            raise DataError(
+                f"A prediction in {origin} is too large to plot. Leave such rows out with `where`."
+            )
         gaps = family.observed(rows.y, outcome) - means
         residuals = gaps if count > 1 or family.labelled else pearson(family, rows)
         counted = weight_type == "frequency" or (weight_type == "precision" and family.labelled)

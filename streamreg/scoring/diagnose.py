@@ -24,8 +24,8 @@ class _Test(NamedTuple):
     reading: str
 
     @staticmethod
-    def untestable(why: str) -> "_Test":
-        return _Test(math.nan, math.nan, f"Cannot be tested: {why}.")
+    def untestable(why: str, more: str = "") -> "_Test":
+        return _Test(math.nan, math.nan, f"Cannot be tested: {why}.{more}")
 
 
 def diagnose(result: Result, data: Any, **access: Any) -> Any:
@@ -74,10 +74,11 @@ def _explained(gram: Floats, size: int, target: int) -> tuple[Any, Floats]:
     return factor.kept, solve_triangular(factor.upper, gram[:size, target][factor.kept], trans="T") ** 2
 
 
-def _chi_squared(statistic: float, df: int, reading: str) -> _Test:
+def _chi_squared(statistic: float, df: int, effect: readings.Effect) -> _Test:
     from scipy.special import chdtrc
 
-    return _Test(statistic, float(chdtrc(df, statistic)), reading)
+    p_value = float(chdtrc(df, statistic))
+    return _Test(statistic, p_value, effect.reading(p_value))
 
 
 def _breusch_pagan(gram: Floats, n: float, mean_square: float) -> _Test:
@@ -86,8 +87,8 @@ def _breusch_pagan(gram: Floats, n: float, mean_square: float) -> _Test:
     if not len(explained) or gram[-1, -1] <= 1e-24 * n * mean_square**2:
         return _Test.untestable("the terms or the squared residuals do not vary")
     beyond_chance = max(explained.sum() - len(explained) * gram[-1, -1] / n, 0.0)
-    reading = readings.variance(math.sqrt(beyond_chance / n) / mean_square)
-    return _chi_squared(n * explained.sum() / gram[-1, -1], len(explained), reading)
+    effect = readings.variance(math.sqrt(beyond_chance / n) / mean_square)
+    return _chi_squared(n * explained.sum() / gram[-1, -1], len(explained), effect)
 
 
 def _jarque_bera(cov: Floats, n: float, mean: float) -> _Test:
@@ -105,7 +106,8 @@ def _durbin_watson(run: Run) -> _Test:
 
     statistic = run.steps / run.squares
     correlation = 1 - statistic / 2
-    return _Test(statistic, float(ndtr(-correlation * math.sqrt(run.n))), readings.sequence(correlation))
+    p_value = float(ndtr(-correlation * math.sqrt(run.n)))
+    return _Test(statistic, p_value, readings.sequence(correlation).reading(2 * min(p_value, 1 - p_value)))
 
 
 def _reset(gram: Floats, n: float, bias: float) -> _Test:
@@ -118,10 +120,11 @@ def _reset(gram: Floats, n: float, bias: float) -> _Test:
     shifted = readings.shift((linear + bias) / (total + bias), (len(explained) - powers) / n)
     if not powers or df <= 0:
         why = "there are too few rows" if powers else "the terms already fit any curve in the predictions"
-        return _Test.untestable(why)._replace(reading=_Test.untestable(why).reading + shifted)
+        return _Test.untestable(why, shifted)
     statistic = curved / powers / (max(total - linear - curved, 1e-16 * total) / df)
-    reading = readings.curvature(min(curved / max(total - linear, 1e-16 * total), 1.0)) + shifted
-    return _Test(statistic, float(fdtrc(powers, df, statistic)), reading)
+    effect = readings.curvature(min(curved / max(total - linear, 1e-16 * total), 1.0))
+    p_value = float(fdtrc(powers, df, statistic))
+    return _Test(statistic, p_value, effect.reading(p_value) + shifted)
 
 
 def _hosmer_lemeshow(result: Result, rows: Observed) -> _Test:

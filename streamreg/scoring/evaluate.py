@@ -32,7 +32,7 @@ def evaluate(
         elif tally.ranking.sides:
             metrics["auc"], metrics["ks"] = tally.ranking.auc_and_ks(sums.keys).T
     if by is not None:
-        return _table(metrics, sums.labels, by)
+        return _table(metrics, sums.labels, tally.order, by)
     left_out = {"n_dropped": census.n_dropped, "n_unseen": census.n_unseen}
     return {name: values.item() for name, values in metrics.items()} | left_out
 
@@ -41,19 +41,23 @@ def evaluate(
 class _Tally:
     sums: GroupSums
     ranking: Ranking | None  # None once it has outgrown its memory.
+    order: list[Any]  # The levels of an ordered `by` column.
 
     @staticmethod
     def of(measures: Measures, by: str | None, rows: Scored) -> "_Tally":
         groups = _groups(by, rows)
         ranking = Ranking.of(measures.rankings(rows), rows.block.weights, groups)
-        return _Tally(measures.sums(rows, groups), ranking)
+        column: Any = None if by is None else rows.batch.columns[by]
+        ordered = getattr(getattr(column, "type", None), "ordered", False)
+        return _Tally(measures.sums(rows, groups), ranking, column.dictionary.to_pylist() if ordered else [])
 
     def merge(self, other: "_Tally") -> "_Tally":
-        sums = self.sums.merge(other.sums)
+        sums, order = self.sums.merge(other.sums), list(dict.fromkeys(self.order + other.order))
         if self.ranking is None or other.ranking is None:
-            return _Tally(sums, None)
+            return _Tally(sums, None, order)
         ranking = self.ranking.merge(other.ranking, len(sums.keys))
-        return _Tally(sums, ranking if len(ranking) <= limits.RANKED_SCORES or len(sums.keys) == 1 else None)
+        fits = len(ranking) <= limits.RANKED_SCORES or len(sums.keys) == 1
+        return _Tally(sums, ranking if fits else None, order)
 
 
 def _groups(by: str | None, rows: Scored) -> Groups:
@@ -76,11 +80,13 @@ def _rank(measures: Measures, by: str | None, keys: Ints, rows: Scored) -> Ranki
     return Ranking.of(measures.rankings(rows), rows.block.weights, groups, wanted)
 
 
-def _table(metrics: dict[str, Any], labels: Any, by: str) -> Any:
-    """In the order of the labels, with the rows that lack one last."""
+def _table(metrics: dict[str, Any], labels: Any, levels: list[Any], by: str) -> Any:
+    """In the order of `levels` or else sorted, with the rows that lack one last."""
     import pandas as pd
 
-    order = sorted(range(len(labels)), key=lambda place: (labels[place] is None, labels[place]))
+    ranks = {level: rank for rank, level in enumerate(levels)}
+    keys = [(label is None, ranks.get(label, len(ranks)), label) for label in labels]
+    order = sorted(range(len(keys)), key=keys.__getitem__)
     ordered = labels[order].tolist()
     whole_with_gap = ordered[-1] is None and type(ordered[0]) is int
     index = pd.Index(ordered, name=by, dtype=object if whole_with_gap else None)

@@ -64,6 +64,7 @@ def test_readings_follow_the_size_of_the_effect():
     bad = pd.DataFrame({"x": x, "y": 3 * x**2 + x * np.exp((noise[1:] + noise[:-1]) / 2)})
     for rows, grades in [(good, "Negligible"), (bad, ("Moderate", "Strong"))]:
         assert sr.fit("y ~ x", rows).diagnose(rows).reading.str.startswith(grades).all()
+    assert sr.fit("y ~ x", good[:12]).diagnose(good[:12]).reading.str.startswith("Within chance").any()
 
 
 @pytest.mark.parametrize(("formula", "untestable"), [("y ~ 1", 2), ("y ~ h", 1), ("I(2 * x + 1) ~ x", 4)])

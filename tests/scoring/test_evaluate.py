@@ -161,3 +161,8 @@ def test_one_class_is_fine_but_an_unknown_label_is_not(frame):
     ]:
         with pytest.raises(sr.StreamregError, match=message):
             model.evaluate(rows)
+
+
+def test_ordered_groups_keep_their_order(frame, chunked):
+    rows = frame.assign(band=pd.cut(frame.x, [-9, -1, 1, 9], labels=["low", "middle", "high"]))
+    assert list(sr.fit("y ~ x", frame).evaluate(chunked(rows), by="band").index) == ["low", "middle", "high"]
