@@ -210,7 +210,8 @@ def test_a_closed_pipe_is_quiet():
 def test_a_scheduler_runs_the_passes():
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=1, processes=False, host="127.0.0.1", dashboard_address=None) as cluster:
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
         printed = answer(f"fit y~x+g data --scheduler {cluster.scheduler_address}")
         assert cluster.scheduler.n_tasks > 0
     assert printed["coef"] == pytest.approx(answer("fit y~x+g data")["coef"], rel=1e-10)
