@@ -9,6 +9,7 @@ import numpy as np
 
 from streamreg.arrays import Floats, Ints
 from streamreg.design.design import Design
+from streamreg.design.texts import listed, numbered
 
 # A level of the slot's one factor, or a tuple with a level of each. Null is None.
 Cell = Any
@@ -18,7 +19,7 @@ Cell = Any
 class Census:
     """Cells are numbered as they are met, so finding the levels costs no pass; merging aligns them."""
 
-    cells: list[dict[Cell, int]]  # For each slot.
+    cells: list[dict[Cell, int]]  # For each slot. Many strings come as `TextNumbers`, which reads the same.
     counts: list[Floats]  # Rows in each cell; with frequency weights, their sum.
     low: Floats  # Bounds on each of the block's numbers, within a factor of two of their range.
     high: Floats
@@ -43,8 +44,8 @@ class Census:
 
     def count(self, slot: int, cells: Sequence[Cell], counts: Floats) -> Ints:
         """Add to the counts of distinct cells, and return their numbers."""
-        known = self.cells[slot]
-        numbers = np.fromiter((known.setdefault(cell, len(known)) for cell in cells), np.int64, len(cells))
+        known, numbers = numbered(self.cells[slot], cells)
+        self.cells[slot] = known
         self.counts[slot] = np.concatenate([self.counts[slot], np.zeros(len(known) - len(self.counts[slot]))])
         self.counts[slot][numbers] += counts
         return numbers
@@ -70,7 +71,7 @@ class Census:
         """
         total = replace(
             self,
-            cells=[dict(cells) for cells in self.cells],
+            cells=[cells.copy() for cells in self.cells],
             counts=list(self.counts),
             low=np.minimum(self.low, other.low),
             high=np.maximum(self.high, other.high),
@@ -84,7 +85,7 @@ class Census:
         for name, order in other.orders.items():
             total.note_order(name, order)
         found = enumerate(zip(other.cells, other.counts))
-        return total, [total.count(slot, list(cells), sign * counts) for slot, (cells, counts) in found]
+        return total, [total.count(slot, listed(cells), sign * counts) for slot, (cells, counts) in found]
 
 
 def _added(first: dict[Any, Any], second: dict[Any, Any], sign: int) -> dict[Any, Any]:

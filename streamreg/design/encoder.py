@@ -1,7 +1,7 @@
 """From a batch of data to a block: computing the terms, dropping missing rows, coding the levels."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -18,6 +18,7 @@ from streamreg.design.design import Design
 from streamreg.design.expressions import evaluate, kind_of
 from streamreg.design.formula import Term, Variable, plain
 from streamreg.design.layout import UNSEEN, Layout, check_dotted, level_label, too_wide
+from streamreg.design.texts import MANY, Texts
 from streamreg.design.values import Coded
 from streamreg.errors import DataError, LimitError
 from streamreg.kernels import codes as kernels
@@ -123,7 +124,7 @@ class Encoder:
             np.flatnonzero(~unseen)
         ]
 
-    def _number(self, slot: int, term: Term, cells: list[Cell], counts: Floats) -> Ints:
+    def _number(self, slot: int, term: Term, cells: Sequence[Cell], counts: Floats) -> Ints:
         numbers = self.census.count(slot, cells, counts)
         size = len(self.census.cells[slot])
         if len(term.factors) == 1:
@@ -169,10 +170,10 @@ class Encoder:
             census.labels[label(number)] = census.labels.get(label(number), 0.0) + weight
 
 
-def _cells(factors: list[Coded]) -> tuple[Ints, int, Callable[[Ints], list[Cell]]]:
+def _cells(factors: list[Coded]) -> tuple[Ints, int, Callable[[Ints], Sequence[Cell]]]:
     """Each row's place among the combinations of levels, their number, and a way to look them up."""
     if len(factors) == 1:
-        return factors[0].indices, len(factors[0].dictionary) + 1, factors[0].levels
+        return factors[0].indices, len(factors[0].dictionary) + 1, functools.partial(_levels_at, factors[0])
     indices, size = factors[0].indices, 0
     for coded in factors[1:]:
         joint = pa.array(
@@ -187,6 +188,12 @@ def _cells(factors: list[Coded]) -> tuple[Ints, int, Callable[[Ints], list[Cell]
         return map(coded.levels(places).__getitem__, inverse.tolist())
 
     return indices, size, lambda used: list(zip(*(levels(coded, used) for coded in factors)))
+
+
+def _levels_at(coded: Coded, used: Ints) -> Sequence[Cell]:
+    if len(used) < MANY or used[-1] == len(coded.dictionary) or not values.is_text(coded.dictionary):
+        return coded.levels(used)
+    return Texts.of(coded.dictionary if len(used) == len(coded.dictionary) else coded.dictionary.take(used))
 
 
 def _unseen(layout: Layout, term: Term, cell: Cell, origin: str) -> DataError:

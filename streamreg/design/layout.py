@@ -15,6 +15,7 @@ from streamreg.arrays import Floats, Ints
 from streamreg.design.census import Cell, Census
 from streamreg.design.design import Design
 from streamreg.design.formula import Term, Variable
+from streamreg.design.texts import TextNumbers, Texts, listed
 from streamreg.errors import DataError, LimitError
 
 UNSEEN = -1
@@ -33,6 +34,18 @@ class Levels:
     @cached_property
     def ranks(self) -> dict[Any, int]:
         return dict(zip(self.kept, itertools.count())) | dict.fromkeys(self.pooled, len(self.kept))
+
+    @cached_property
+    def text_ranks(self) -> tuple[TextNumbers, Ints]:
+        """As `ranks`, for the levels that are strings: their numbers, and the rank of each number."""
+        ranks = {level: rank for level, rank in self.ranks.items() if isinstance(level, str)}
+        return TextNumbers(Texts.of(ranks)), np.fromiter(ranks.values(), np.int64, len(ranks))
+
+    @staticmethod
+    def of_texts(texts: Texts) -> "Levels":
+        levels = Levels(tuple(texts))
+        vars(levels)["text_ranks"] = TextNumbers(texts), np.arange(len(texts))
+        return levels
 
 
 @dataclass(frozen=True)
@@ -93,6 +106,9 @@ class Layout:
     def ranks(self, factor: Variable, found: Sequence[Any]) -> Ints:
         levels = self.levels[factor.name]
         other = (len(levels.kept) if levels.pooled else 0) if factor.min_count else UNSEEN
+        if isinstance(found, Texts):
+            texts, ranks = levels.text_ranks
+            return np.where((numbers := texts.find(found)) < 0, other, ranks[numbers] if len(ranks) else other)
         return np.fromiter(map(levels.ranks.get, found, itertools.repeat(other)), np.int64, len(found))
 
     def places(self, census: Census | None = None) -> list[Ints]:
@@ -100,7 +116,7 @@ class Layout:
         for each slot. The statistic is over this layout's codes, or over the cells of `census`."""
         places = [np.concatenate([[0 if self.design.intercept else -1], self.dense_columns])]
         for slot, span in enumerate(self.slot_spans):
-            codes = np.arange(len(span) + 1) if census is None else self.codes(slot, list(census.cells[slot]))
+            codes = np.arange(len(span) + 1) if census is None else self.codes(slot, listed(census.cells[slot]))
             if census is not None:
                 codes[census.counts[slot] <= 0] = 0
             places.append(np.where(codes > 0, span.start + codes - 1, -1))
@@ -188,6 +204,12 @@ def too_wide(problem: str, most: int) -> LimitError:
 
 
 def _levels(design: Design, census: Census, factor: Variable) -> Levels:
+    slot = next(slot for slot, term in enumerate(design.slots) if factor in term.factors)
+    in_order = factor.ref is None and not factor.min_count and factor.name not in census.orders
+    if in_order and isinstance(cells := census.cells[slot], TextNumbers):
+        texts = cells.texts.take(np.flatnonzero(census.counts[slot] > 0))
+        check_dotted(design, factor, len(texts))
+        return Levels.of_texts(texts.sorted())
     counts = _level_counts(design, census, factor)
     check_dotted(design, factor, len(counts))
     order = [level for level in census.orders.get(factor.name, ()) if level in counts]

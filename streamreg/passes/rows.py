@@ -12,6 +12,7 @@ from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.encoder import Encoder
 from streamreg.design.layout import Layout
+from streamreg.design.texts import listed
 from streamreg.design.values import as_levels
 from streamreg.errors import DataError
 from streamreg.families.base import Family, Outcome
@@ -111,7 +112,7 @@ class KeptRows:
 
 def recoded(blocks: Sequence[Block], census: Census, reader: Reader) -> list[Block]:
     """Blocks that were encoded for this census, as the reader would have made them."""
-    lookups = [reader.layout.codes(slot, list(cells)) for slot, cells in enumerate(census.cells)]
+    lookups = [reader.layout.codes(slot, listed(cells)) for slot, cells in enumerate(census.cells)]
     coded = [block.renumbered(lookups) for block in blocks]
     return [
         replace(block, y=reader.family.response(block.y, reader.outcome))

@@ -34,10 +34,10 @@ class Replay:
     ) -> None:
         block = Block.join(blocks)
         block = block[rng.permutation(block.n)]
-        self.frame, self.complete, self.tile = frame, complete, Tile(block, frame)
         weights = np.ones(block.n) if block.weights is None else block.weights
-        self.block = self.tile.block = replace(block, numbers=Columns.of([], block.n), weights=weights)
-        self.weights = weights
+        self.block = replace(block, numbers=Columns.of([], block.n), weights=weights)
+        self.tile = Tile(self.block, frame, Tile(block, frame).x)
+        self.frame, self.complete, self.weights = frame, complete, weights
         numbers = np.flatnonzero(frame.columns[: len(self.tile.x)] >= 0)
         self.x = self.tile.x[len(self.tile.x) - len(numbers) :]
         places = block.codes + frame.starts.astype(np.int32)
