@@ -137,7 +137,8 @@ class Layout:
 
     def labels(self, factor: Variable) -> list[str]:
         levels = self.levels[factor.name]
-        return [level_label(factor, level) for level in levels.kept] + ["<other>"] * bool(levels.pooled)
+        labels = [level if type(level) is str else level_label(factor, level) for level in levels.kept]
+        return labels + ["<other>"] * bool(levels.pooled)
 
     def columns_of(self, name: str) -> list[int]:
         """The columns that a name means: one column, a term, or all that use a column of the data."""

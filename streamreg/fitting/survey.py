@@ -51,8 +51,10 @@ class Survey:
     complete: bool  # The sample is all the rows.
 
 
-def survey(spec: Spec, design: Design, scan: Scan, runner: Runner, most_terms: int | None = None) -> Survey:
-    findings = find(spec.family, design, scan, runner, most_terms)
+def survey(
+    spec: Spec, design: Design, scan: Scan, runner: Runner, most_terms: int | None = None, plain_rows: int = 0
+) -> Survey:
+    findings = find(spec.family, design, scan, runner, most_terms, plain_rows)
     census = findings.census
     require_rows(census)
     outcome = spec.family.outcome(census, design.formula.target.name, spec.event)
@@ -67,18 +69,24 @@ def survey(spec: Spec, design: Design, scan: Scan, runner: Runner, most_terms: i
 
 
 def find(
-    family: Family, design: Design, scan: Scan, runner: Runner, most_terms: int | None = None
+    family: Family,
+    design: Design,
+    scan: Scan,
+    runner: Runner,
+    most_terms: int | None = None,
+    plain_rows: int = 0,
 ) -> Findings:
+    """With `plain_rows`, a sample has at most about that many rows, and may lack rare levels."""
     row_bytes = 8 * (len(design.dense) + 4) + (12 if any(t.numbers for t in design.slots) else 4) * len(
         design.slots
     )
-    size = int(np.clip(limits.SAMPLE_BYTES // row_bytes, 100, _SAMPLE_ROWS))
+    size = int(np.clip(limits.SAMPLE_BYTES // row_bytes, 100, plain_rows or _SAMPLE_ROWS))
 
     def fits(n_rows: int | None) -> bool:
         return n_rows is not None and n_rows * row_bytes <= limits.KEEP_BYTES
 
     def read(whole: bool) -> Findings:
-        plan = Plan(family, size, scan.n_rows, whole)
+        plan = Plan(family, size, scan.n_rows, whole, every_level=not plain_rows)
         return runner.run(scan, partial(_find, design, plan, most_terms), Findings.merge, "reading")
 
     findings = read(fits(scan.n_rows))

@@ -30,6 +30,7 @@ class Plan:
     size: int
     n_rows: int | None  # Of the data, at most.
     whole: bool = False  # Keep every row.
+    every_level: bool = True
 
 
 class Piece(NamedTuple):
@@ -106,6 +107,7 @@ class _Groups:
         self.kinds = [self._kinds(block, known) for block in blocks]
         self.n_kinds = max(len(known), 1)
         tracked = np.array([topped_up(plan.family, size, self.n_kinds) for size in sizes], bool)
+        tracked &= plan.every_level
         bounds = np.cumsum([1, *(tracked * np.array(sizes, np.int64))])
         self.starts, self.size = np.where(tracked, bounds[:-1], -1), int(bounds[-1]) * self.n_kinds
 

@@ -101,7 +101,7 @@ def _remembered(epochs: Epochs, trained: Trained, number: int) -> tuple[Memory, 
     # Outside the core the quadratic is too rough to go on along a gradient, so the model counts as its optimum.
     gradient = balanced(anchor.coef, anchor.gradient, *job.penalties.at(job.alpha))
     gradient[core] = anchor.gradient[core]
-    scalars = np.array([trained.losses[-1, number], 1.0]) * epochs.null.weight
+    scalars = np.array([trained.losses[-1, number] * epochs.null.weight, epochs.null.weight, job.alpha])
     powers = trainer.objective.powers(trained.sums, None)
     memory = Memory(anchor.coef, gradient, curvature, core, scaling.matrix, powers, trained.null, scalars)
     return memory, (idle & ~anchor.coef.any(axis=1))[trainer.frame.rows] & (trainer.spec.penalty is None)

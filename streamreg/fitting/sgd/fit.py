@@ -14,15 +14,17 @@ from streamreg.fitting.curves import require_folds
 from streamreg.fitting.sgd.answer import answer, checked
 from streamreg.fitting.sgd.epochs import Epochs
 from streamreg.fitting.sgd.null import Null
-from streamreg.fitting.sgd.trainer import Job, Trainer, places_of
+from streamreg.fitting.sgd.trainer import Job, Trainer, places_of, sample_rows
 from streamreg.fitting.survey import survey
 from streamreg.passes.runner import Runner
+from streamreg.passes.threads import limit_blas
 from streamreg.penalties.elastic import POINTS
 from streamreg.result import Result, Spec
 
 
+@limit_blas(1)  # Products round differently on several threads.
 def fit_sgd(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Result | None) -> Result:
-    found = survey(spec, design, scan, runner, limits.LEVELS)
+    found = survey(spec, design, scan, runner, limits.LEVELS, sample_rows(design))
     trainer = Trainer(spec, found, scan, runner)
     given = 0.0 if spec.penalty is None else spec.penalty.given
     points = POINTS if given is None else np.size(given)

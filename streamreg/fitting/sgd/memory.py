@@ -21,11 +21,15 @@ class Memory:
     matrix: Floats
     powers: Floats  # As in `Sums`, or zeros if the penalty does not standardise.
     null: Floats  # Of the model without terms: its intercept, its loss above a perfect fit, and two derivatives.
-    scalars: Floats  # The loss at `at` above that of a perfect fit, and the weight.
+    scalars: Floats  # The loss at `at` above that of a perfect fit, the weight, and alpha.
 
     @property
     def weight(self) -> float:
         return float(self.scalars[1])
+
+    @property
+    def alpha(self) -> float:
+        return float(self.scalars[2])
 
     def evaluate(self, coef: Floats) -> tuple[float, Floats]:
         """The loss and its gradient."""

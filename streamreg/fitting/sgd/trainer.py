@@ -17,6 +17,7 @@ from streamreg.arrays import Floats, Ints
 from streamreg.data.base import Scan
 from streamreg.design.block import Block
 from streamreg.design.census import Census
+from streamreg.design.design import Design
 from streamreg.design.layout import Layout
 from streamreg.design.tile import Frame
 from streamreg.errors import LimitError
@@ -87,7 +88,7 @@ class Trainer:
         self.objective = Objective(self.frame, census or found.census, spec.penalty, factors, memory)
         self.blocks = [block for block in found.blocks if block.n]
         row_bytes = 8 * (len(self.layout.centre) + 2 * len(self.layout.sizes) + 4 * self.predictors + 4)
-        wanted = np.clip(_ROWS_PER_TERM * self.layout.size * self.predictors, *_DRAW)
+        wanted = _rows_for(self.layout.size * self.predictors)
         self.draw_size = int(min(wanted, max(limits.SAMPLE_BYTES // row_bytes, 1000)))
 
     def check_room(self, models: int) -> None:
@@ -122,8 +123,8 @@ class Trainer:
     @cached_property
     def sample(self) -> Replay:
         """Rows from the survey, enough for a first fit."""
-        if self.found.complete and sum(block.n for block in self.blocks) <= 2 * self.draw_size:
-            return self._everything
+        if sum(block.n for block in self.blocks) <= 2 * self.draw_size:
+            return self._everything if self.found.complete else self._replay(self.blocks, False, 0)
         return self._replay(thinned(self.blocks, self.draw_size, self._rng(1)), False, 0)
 
     def replay(self, sums: Sums, epoch: int) -> Replay:
@@ -254,6 +255,15 @@ class Trainer:
         else:
             descent.run(_DRAW_SWEEPS, share=0.05)
         return _moved(coef, descent), descent.promise
+
+
+def sample_rows(design: Design) -> int:
+    """For the survey, which does not yet know the levels."""
+    return _DRAW[1] if design.slots else _rows_for(len(design.dense))
+
+
+def _rows_for(coefficients: int) -> int:
+    return int(np.clip(_ROWS_PER_TERM * coefficients, *_DRAW))
 
 
 def _moved(coef: Floats, descent: Descent) -> Floats:

@@ -14,26 +14,29 @@ from streamreg.fitting.sgd.answer import answer, checked
 from streamreg.fitting.sgd.epochs import Epochs
 from streamreg.fitting.sgd.memory import Memory
 from streamreg.fitting.sgd.null import Null
-from streamreg.fitting.sgd.trainer import Job, Trainer, places_of
+from streamreg.fitting.sgd.trainer import Job, Trainer, places_of, sample_rows
 from streamreg.fitting.survey import find, settle
 from streamreg.passes.rows import Reader
 from streamreg.passes.runner import Runner
+from streamreg.passes.threads import limit_blas
 from streamreg.result import Result
 
 UPDATED = "The deviance of the rows before the last update comes from a quadratic summary of them."
 ONE_ALPHA = "The update kept the cross-validated alpha; the rest of the path and its curve were dropped."
 
 
+@limit_blas(1)
 def continue_sgd(result: Result, scan: Scan, runner: Runner) -> Result:
     """The model after its epochs on the rows of `scan`. Files and passes are the caller's to record."""
     old_frame = Frame(result.layout)
     memory = Memory.of_state(result.state, old_frame.spread(result.coef[None])[:, :, 0])
-    if memory is None or result.totals is None:
+    alpha = 0.0 if result.path is None else float(result.path.values[result.path.chosen])
+    if memory is None or memory.alpha != alpha or result.totals is None:
         raise OptionError(
             "This SGD model has no optimiser state: it was saved with statistics=False, or moved along its path. "
             "Update the model as it was fitted, or fit again with start=model."
         )
-    findings = find(result.family, result.design, scan, runner, limits.LEVELS)
+    findings = find(result.family, result.design, scan, runner, limits.LEVELS, sample_rows(result.design))
     census = result.census.merge(findings.census)[0]
     if not findings.census.n_rows:
         return replace(result, census=census)
@@ -48,7 +51,6 @@ def continue_sgd(result: Result, scan: Scan, runner: Runner) -> Result:
     trainer = Trainer(result.spec, found, scan, runner, memory, census)
     trainer.check_room(1)
     null = Null(layout.design, result.family, result.totals + found.totals, census.weight)
-    alpha = 0.0 if result.path is None else float(result.path.values[result.path.chosen])
     job = Job(0, None, alpha, trainer.objective.penalties(trainer.survey_sums(), None))
     intercepts = memory.null[:1] if null.needs_rows else null.intercepts()
     with np.errstate(all="ignore"):
