@@ -47,6 +47,7 @@ class Curve:
     folds: int
     best: int
     within_one_se: int
+    scores: Floats | None = None  # (folds, points)
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,8 @@ def make_curve(scores: Floats, weights: Sequence[float], cv: CV) -> Curve:
         std_error = np.sqrt(shares @ (scores - mean) ** 2 / (len(scores) - 1))
     badness = -mean if cv.metric == "auc" else mean
     best = int(np.argmax(badness <= badness.min() + 1e-13 * abs(badness.min())))
-    return Curve(
-        mean, std_error, len(scores), best, int(np.argmax(badness <= badness[best] + std_error[best]))
-    )
+    within_one_se = int(np.argmax(badness <= badness[best] + std_error[best]))
+    return Curve(mean, std_error, len(scores), best, within_one_se, scores)
 
 
 def with_curve(path: Path, curve: Curve, cv: CV) -> Path:

@@ -39,7 +39,7 @@ def fit_penalised(problem: Problem) -> Result:
         training, fitted = _one_by_one(problem)
     else:
         training, fitted = glm_paths.fit_path(problem)
-    return _result(training, fitted)
+    return finished(training, fitted)
 
 
 def _one_by_one(problem: Problem) -> tuple[Training, Fitted]:
@@ -71,7 +71,7 @@ def _one_by_one(problem: Problem) -> tuple[Training, Fitted]:
     return training, Fitted(reached, full.coef, full.loss * problem.weight, curve, len(grid))
 
 
-def _result(training: Training, fitted: Fitted) -> Result:
+def finished(training: Training, fitted: Fitted) -> Result:
     problem, cv = training.problem, training.problem.spec.cv
     assert problem.spec.penalty is not None
     exact = np.ones(len(fitted.values), bool) if fitted.exact is None else fitted.exact
@@ -96,7 +96,7 @@ def _result(training: Training, fitted: Fitted) -> Result:
         path=replace(path, coef=settled),
         quadratic=Quadratic(local.coef, local.loss * weight, local.gradient * weight, local.hessian * weight),
         deviations=training.deviations(ALL),
-        state=state,
+        state={**problem.state, **state},
         notes=notes,
     )
     return at_point(result, path.chosen)
@@ -115,6 +115,11 @@ def _end_of_path(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
     )
 
 
+def polishing_hessian(problem: Problem, folds: int) -> Wanted:
+    small = folds * 8 * (problem.shape[0] * problem.shape[1]) ** 2 <= _FOLD_HESSIAN_BYTES
+    return Wanted(0, by_fold=problem.spec.cv is not None and small)
+
+
 def _polish(
     training: Training, start: Floats, strength: float
 ) -> tuple[Floats, float, Local, dict[str, Floats]]:
@@ -125,12 +130,13 @@ def _polish(
             objective, movable=training.free_only(objective).movable | (objective.movable & (start != 0))
         )
     by_fold = problem.spec.cv is not None
-    wanted = Wanted(0, by_fold=by_fold and len(training.folds) * 8 * len(start) ** 2 <= _FOLD_HESSIAN_BYTES)
+    wanted = polishing_hessian(problem, len(training.folds))
 
     def evaluate(coef: Floats, _: object) -> Local:
         passes[:] = [
             problem.on_all(
-                Request(problem.scope, coef.reshape(1, *problem.shape), (wanted,), by_fold), "polishing"
+                Request(problem.scope, coef.reshape(1, *problem.shape), (wanted,), by_fold, best_loss=True),
+                "polishing",
             )
         ]
         (found,), weight = passes, problem.weight
@@ -164,6 +170,7 @@ def _summaries(training: Training, found: Derivatives, wanted: Wanted) -> dict[s
         "fold_weights": np.array([found.weight[fold] for fold in folds]),
         "fold_powers": np.array([training.powers[fold] for fold in folds]),
         "fold_losses": np.array([found.loss[fold][0] for fold in folds]),
+        "fold_best_losses": np.array([found.best_loss[fold] for fold in folds]),
         "fold_gradients": np.array([found.gradient[fold].ravel() for fold in folds]),
     }
     if wanted.by_fold:

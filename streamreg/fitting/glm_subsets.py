@@ -33,7 +33,7 @@ Support = frozenset[int]  # Of coefficients that the search chooses among.
 
 
 @dataclass
-class _Search:
+class Search:
     """On one training set."""
 
     fold: int
@@ -126,10 +126,10 @@ class _SubsetFit:
         self.sizes = penalty.grid(self.forced, most, problem.survey.census.n_rows)
         self.counts = (self.sizes - self.forced).tolist()
 
-    def _search(self, fold: int) -> _Search:
+    def _search(self, fold: int) -> Search:
         objective = self.training.objective(fold)
         free = self.training.free_only(objective).movable
-        return _Search(fold, objective, free, np.flatnonzero(objective.movable & ~free))
+        return Search(fold, objective, free, np.flatnonzero(objective.movable & ~free))
 
     def _expand(
         self, training: Training, points: list[Floats], first: bool = False
@@ -179,7 +179,7 @@ class _SubsetFit:
         lengths = np.array([np.count_nonzero(model[ALL].coef[self.searches[0].choices]) for model in models])
         nearest = [int(np.abs(lengths - count).argmin()) for count in self.counts]
 
-        def propose(search: _Search) -> list[Track]:
+        def propose(search: Search) -> list[Track]:
             tracks = search.add(frozenset(), self.first[0][search.fold], 0)
             for place, (number, model) in enumerate(zip(numbers, models)):
                 counts = [count for count, chosen in zip(self.counts, nearest) if chosen == place]

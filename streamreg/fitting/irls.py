@@ -42,6 +42,20 @@ def fit_irls(problem: Problem, start: Result | None) -> Result:
     if given is not None:
         given = given - given[0] * (len(given) > 1)
         given = (given if change is None else np.linalg.solve(change, given.T).T).ravel()
+    return _solved(problem, first, flat, given, change)
+
+
+def solve_from(problem: Problem, coef: Floats) -> Result:
+    """From flat coefficients that are known to be near the answer."""
+    first = point_at(problem, problem.on_sample, coef)
+    flat = _aliasing(problem, first)
+    first = replace(first, coef=_without_aliased(problem, coef, flat, _gram(problem, first)))
+    return _solved(problem, first, flat, None, None)
+
+
+def _solved(
+    problem: Problem, first: Point, flat: Factor, given: Floats | None, change: Floats | None
+) -> Result:
     solution, flat, gram = (_solve_in_memory if problem.rows.in_memory else _solve_streamed)(
         problem, first, flat, given
     )
@@ -152,9 +166,19 @@ def _solve_streamed(
         if (whole.kept >= flat.kept).all():
             flat, gram = whole, _gram(problem, point)
         point = replace(point, coef=_without_aliased(problem, point.coef, flat, gram))
-    guide = Guide(partial(point_at, problem, problem.on_sample), partial(_gradient_at, problem))
+    guide = _guide(problem, point)
     newton = replace(_newton(problem, problem.on_all, flat.kept), guide=guide)
     return newton.solve(point, step_limit(problem) - problem.runner.passes), flat, gram
+
+
+def _guide(problem: Problem, point: Point) -> Guide:
+    total, layout = problem.mean_information * problem.weight, problem.layout
+    levels = np.zeros(layout.size, bool)  # The sample is topped up with rare ones.
+    for term, span in zip(layout.design.slots, layout.slot_spans):
+        levels[span] = not term.numbers and not problem.family.grouped
+    largest = np.tile(problem.reach**2 * ~levels, problem.shape[0]) * total / problem.sample.n
+    leverage = np.minimum(largest / (np.diag(point.hessian) + 1e-300), 1.0)
+    return Guide(partial(point_at, problem, problem.on_sample), partial(_gradient_at, problem), leverage, total)
 
 
 def _worst_start(problem: Problem, first: Point) -> float:

@@ -18,7 +18,7 @@ from streamreg.stats.held_out import HeldOut, Scorer
 K = TypeVar("K")
 
 ALL = -1  # In place of a fold.
-_EXPANDED_BYTES = 2**22
+_WIDEST_BYTES = 2**22  # Of a tile's expanded columns, or of the linear predictors kept for its Hessians.
 
 
 class Wanted(NamedTuple):
@@ -38,6 +38,7 @@ class Derivatives:
     loss: dict[int, Floats] = field(default_factory=dict)  # (models,)
     gradient: dict[int, Floats] = field(default_factory=dict)  # (models, predictors, terms)
     powers: dict[int, Floats] = field(default_factory=dict)  # (2, terms): the sums of w x and of w x^2.
+    best_loss: dict[int, float] = field(default_factory=dict)  # Of a perfect fit.
     curvature: dict[tuple[Wanted, int], Curvature] = field(default_factory=dict)
     held_out: HeldOut = field(default_factory=HeldOut)
     # "pearson": chi-squared of the first model. "null": the loss and two derivatives of the null model.
@@ -73,6 +74,7 @@ class Request:
     pearson: bool = False
     null: float | None = None  # The intercept of a model with no other terms.
     scorer: Scorer | None = None
+    best_loss: bool = False
 
     @cached_property
     def spread(self) -> Floats:
@@ -96,9 +98,8 @@ class Request:
 
     def _add_block(self, found: Derivatives, block: Block) -> None:
         frame, grouped = self.scope.frame, self.scope.family.grouped
-        scored = next(iter(self.scorer.spreads.values()))[0].size if self.scorer else 0
-        size = frame.tile_rows(max(self.spread[0].size, scored))
-        size = min(size, max(_EXPANDED_BYTES // (8 * frame.size), 256)) if grouped else size
+        widest = max(frame.size * grouped, len(self.hessians) * self.scope.predictors // 2, 1)
+        size = min(frame.tile_rows(), max(_WIDEST_BYTES // (8 * widest), 256))
         with np.errstate(over="ignore", invalid="ignore"):  # A step too far gives a loss that is not finite.
             for fold, part in block.by_fold(grouped) if self.by_fold else [(ALL, block)]:
                 for piece in part.pieces(size, grouped):
@@ -107,7 +108,12 @@ class Request:
     def _add_tile(self, found: Derivatives, fold: int, tile: Tile) -> None:
         _add(found.weight, fold, float(weighted_sum(1.0, tile.block)))
         if len(self.coef):
-            self._add_models(found, fold, tile)
+            pieces = tile.pieces(tile.frame.tile_rows(self.spread[0].size), self.scope.family.grouped)
+            etas = [self._add_models(found, fold, piece) for piece in pieces]
+            self._add_hessians(found, fold, tile, etas[0] if len(etas) == 1 else np.concatenate(etas))
+        if self.best_loss and tile.block.y is not None:
+            best = self.scope.family.best_losses(tile.block.y)
+            _add(found.best_loss, fold, float(weighted_sum(best, tile.block)))
         if self.powers:
             _add(found.powers, fold, tile.powers())
         if self.null is not None:
@@ -115,7 +121,8 @@ class Request:
         if self.scorer is not None:
             self.scorer.add(found.held_out, fold, tile)
 
-    def _add_models(self, found: Derivatives, fold: int, tile: Tile) -> None:
+    def _add_models(self, found: Derivatives, fold: int, tile: Tile) -> Floats:
+        """Returns the linear predictors of the models whose Hessians are wanted."""
         family, block = self.scope.family, tile.block
         eta = tile.linear(self.spread)
         loss, slope = family.evaluate(eta, block)
@@ -123,17 +130,18 @@ class Request:
         if fold not in found.gradient:
             found.gradient[fold] = np.zeros_like(self.spread)
         tile.add_transposed(slope, found.gradient[fold])
-        for wanted in self.hessians:
+        if self.pearson:
+            variance = family.information(eta[:, :, 0])[:, 0] * (1.0 if block.weights is None else block.weights)
+            _add(found.others, "pearson", float(np.nansum(slope[:, 0, 0] ** 2 / variance)))
+        return eta if len(self.coef) == len(self.hessians) == 1 else eta[:, :, [wanted.model for wanted in self.hessians]]
+
+    def _add_hessians(self, found: Derivatives, fold: int, tile: Tile, etas: Floats) -> None:
+        for number, wanted in enumerate(self.hessians):
             if wanted.without == ALL or wanted.without != fold:
                 key = wanted, fold if wanted.by_fold else ALL
                 if key not in found.curvature:
-                    found.curvature[key] = self.scope.empty()
-                found.curvature[key].add(tile, eta[:, :, wanted.model], wanted.expected)
-        if self.pearson:
-            variance = family.information(eta[:, :, 0])[:, 0] * (
-                1.0 if block.weights is None else block.weights
-            )
-            _add(found.others, "pearson", float(np.nansum(slope[:, 0, 0] ** 2 / variance)))
+                    found.curvature[key] = Curvature(self.scope)
+                found.curvature[key].add(tile, etas[:, :, number], wanted.expected)
 
     def _add_null(self, found: Derivatives, block: Block, intercept: float) -> None:
         assert block.y is not None

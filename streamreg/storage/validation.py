@@ -165,6 +165,7 @@ def _check_path(path: Path, shape: tuple[int, int]) -> None:
     if (curve := path.curve) is not None:
         _shaped("the curve", curve.mean, points)
         _shaped("the curve's error", curve.std_error, points)
+        _shaped("the folds' scores", curve.scores, curve.folds, points)
         marked += [curve.best, curve.within_one_se]
     require(all(0 <= point < points for point in marked), "a chosen point is off the path")
 
