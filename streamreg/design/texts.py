@@ -109,7 +109,7 @@ def listed(cells: Mapping[Any, int]) -> Sequence[Any]:
 
 
 def numbered(known: Any, cells: Sequence[Any]) -> tuple[Any, Ints]:
-    """`known`, a dict or `TextNumbers`, with these distinct cells added; and their numbers. It may change in place."""
+    """Add distinct cells to a dict or `TextNumbers`. Returns it or its successor, and their numbers."""
     if (isinstance(known, TextNumbers) or isinstance(cells, Texts)) and _is_text(known) and _is_text(cells):
         known = known if isinstance(known, TextNumbers) else TextNumbers(Texts.of(known))
         return known, known.add(cells if isinstance(cells, Texts) else Texts.of(cells))

@@ -1,9 +1,9 @@
 """Proximal mini-batch steps with variance reduction (Johnson and Zhang, 2013; Xiao and Zhang, 2014).
 
 Coordinates are the numbers, then the levels, then one that stands for every level held still. The first few
-are the core, whose steps are scaled by a matrix; the others are scaled by their own curvature. A level outside
-the core takes its share of the full gradient and of the penalty only when a row has it (Pedregosa, Leblond
-and Lacoste-Julien, 2017), so a step costs the same however many levels there are.
+are the core, whose steps are scaled by a matrix; the others are scaled by their own curvature. A level
+outside the core takes its share of the full gradient and of the penalty only when a row has it (Pedregosa,
+Leblond and Lacoste-Julien, 2017), so a step costs the same however many levels there are.
 """
 
 import math
@@ -149,12 +149,12 @@ def sweep(
     gradient: Floats, curvature: Floats, spring: Floats, counts: Floats, l1: Floats, l2: Floats,
     matrix: Floats, inverse: Floats, springs: Floats, cycles: int, anchor: Floats, move: Floats,
 ) -> float:  # fmt: skip
-    """One step for each (first row, last row) of `batches`, from `anchor`, adding up in `move`.
+    """One step for each (start, stop) of `batches`, from `anchor`, adding up in `move`.
 
     `eta0`, `slope0` and the full `gradient` are those at the anchor. The objective is the rows' loss, the
-    penalty, and a quadratic whose Hessian is `spring` on the diagonal plus `springs` in the core. If `adaptive`,
-    a step is cut until the batch's own slope along it is not much past zero. Returns the gain that a full
-    step in the core promised at the anchor.
+    penalty, and a quadratic whose Hessian is `spring` on the diagonal plus `springs` in the core. If
+    `adaptive`, a step is cut until the batch's own slope along it is not much past zero. Returns the gain
+    that a full step in the core promised at the anchor.
     """
     (n_coordinates, n_predictors), n_numbers = move.shape, len(x)
     q, longest = len(matrix), 0

@@ -12,6 +12,14 @@ from streamreg.families import resolve_family
 from streamreg.fitting.sgd.descent import link_code
 from streamreg.kernels.sgd import slopes
 
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Draws of about a thousand rows, so that small data is many times a draw."""
+    monkeypatch.setattr(limits, "KEEP_BYTES", 0)
+    monkeypatch.setattr(limits, "SAMPLE_BYTES", limits.MB // 8)
+
+
 FAMILIES = {
     "gaussian": {},
     "logit": {"family": "binomial"},
@@ -52,7 +60,7 @@ def make(name, n, seed=0, levels=4):
         "inverse_gaussian": lambda: rng.wald(np.exp(eta / 2), 4),
         "tweedie": lambda: rng.gamma(rng.poisson(np.exp(eta / 2)), np.exp(eta / 2)),
     }.get(name, lambda: (2 * eta + rng.logistic(size=n) > 1).astype(int))()
-    frame = pd.DataFrame((z + [0, 50, -3, 1000]) * [1e-3, 1, 1e4, 10], columns=list("abcd"))
+    frame = pd.DataFrame((z + np.array([0, 50, -3, 1000])) * [1e-3, 1, 1e4, 10], columns=list("abcd"))
     frame = frame.assign(g=[f"v{k:05}" for k in g], y=y, w=rng.gamma(2, size=n), o=rng.normal(0, 0.3, n))
     return frame.sort_values("y", ignore_index=True)
 
@@ -145,7 +153,7 @@ def test_three_epochs_on_a_few_rows(name):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_three_epochs_on_sorted_files_with_weights_and_an_offset(name, streamed, write):
-    frame = make(name, 30_000)
+    frame = make(name, 8000)
     more = {"weights": "w", "offset": None if name == "multinomial" else "o"}
     rows, problem = write(frame, files=10), Problem(name, frame, **more)
     model = sr.fit(FORMULA, rows, solver=THREE, **FAMILIES[name], **more)
@@ -163,7 +171,7 @@ def test_three_epochs_on_sorted_files_with_weights_and_an_offset(name, streamed,
     ids=["lasso", "ridge", "net"],
 )
 def test_penalties(name, penalty, budget):
-    frame = make(name, 500 if budget == "in_memory" else 25_000)
+    frame = make(name, 500 if budget == "in_memory" else 4000)
     model = sr.fit(FORMULA, frame, solver=THREE, penalty=penalty, weights="w", **FAMILIES[name])
     problem = Problem(name, frame, penalty, "w")
     best = problem.optimum()
@@ -189,7 +197,7 @@ def test_batch_sizes(batch_size, budget):
 
 
 def test_the_whole_data_as_one_batch_is_gradient_descent():
-    """The step is scaled by the curvature, so on least squares each epoch closes `learning_rate` of the gap."""
+    """Steps are scaled by the curvature, so each epoch closes `learning_rate` of the gap."""
     frame = make("gaussian", 500)
     model = sr.fit(FORMULA, frame, solver=sr.SGD(epochs=4, batch_size=500, learning_rate=0.25))
     np.testing.assert_allclose(model.coef[1:], (1 - 0.75**4) * sr.fit(FORMULA, frame).coef[1:], rtol=1e-7)
@@ -244,7 +252,8 @@ def test_constant_and_collinear_columns():
     assert sr.fit("y ~ k + b - 1", frame, solver=THREE, penalty=sr.Ridge(0.1)).coef["k"] == 0
 
 
-def test_one_epoch_takes_two_passes_and_says_that_its_deviance_is_estimated(streamed):
+def test_one_epoch_takes_two_passes_and_says_that_its_deviance_is_estimated(monkeypatch):
+    monkeypatch.setattr(limits, "KEEP_BYTES", 0)
     frame = make("logit", 60_000)
     model = sr.fit(FORMULA, frame, family="binomial", solver=sr.SGD(epochs=1))
     problem = Problem("logit", frame)
@@ -292,7 +301,7 @@ def test_start():
 
 @pytest.mark.parametrize(("name", "alphas"), [("gaussian", None), ("logit", [0.1, 0.01, 0.001])])
 def test_cross_validation_matches_the_exact_solver(name, alphas, budget):
-    frame = make(name, 400 if budget == "in_memory" else 20_000)
+    frame = make(name, 400 if budget == "in_memory" else 5000)
     options = {"penalty": sr.Lasso(alphas), "cv": sr.CV(folds=3), **FAMILIES[name]}
     model, exact = (sr.fit(FORMULA, frame, solver=solver, **options) for solver in (THREE, None))
     np.testing.assert_allclose(model.cv.index, exact.cv.index, rtol=1e-3)
@@ -309,14 +318,14 @@ def test_too_many_models_are_refused(monkeypatch):
 @pytest.mark.parametrize("name", ["gaussian", "logit", "multinomial", "poisson"])
 @pytest.mark.parametrize("penalty", [None, sr.Lasso(0.005)])
 def test_updates_go_on_training_as_levels_arrive(name, penalty, budget, tmp_path):
-    frame = make(name, 30_000, levels=6).sample(frac=1, random_state=0)
-    early = (frame["g"] != "v00002").to_numpy() & (np.arange(len(frame)) < 10_000)
+    frame = make(name, 6000, levels=6).sample(frac=1, random_state=0)
+    early = (frame["g"] != "v00002").to_numpy() & (np.arange(len(frame)) < 2000)
     sr.fit(FORMULA, frame[early], solver=THREE, penalty=penalty, **FAMILIES[name]).save(tmp_path / "m.srm")
     model = sr.load(tmp_path / "m.srm").update(frame[~early][:100]).update(frame[~early][100:])
     problem = Problem(name, frame, penalty)
     assert abs(problem.excess(model)) < 1e-4
-    assert model.stats["n_rows"] == 30_000 and len(model._result.losses) == 9
-    assert model.stats["deviance"] == pytest.approx(60_000 * problem.loss(model.coef), rel=1e-3)
+    assert model.stats["n_rows"] == 6000 and len(model._result.losses) == 9
+    assert model.stats["deviance"] == pytest.approx(12_000 * problem.loss(model.coef), rel=1e-3)
     null = sr.fit("y ~ 1", frame, **FAMILIES[name])
     assert model.stats["null_deviance"] == pytest.approx(null.stats["deviance"], rel=1e-8)
 
@@ -330,3 +339,11 @@ def test_an_update_keeps_the_reference_and_refuses_a_new_class():
     np.testing.assert_allclose(updated.predict(frame), exact.predict(frame), atol=0.01)
     with pytest.raises(sr.StreamregError, match=r"'maybe'.*fresh fit"):
         model.update(frame[:5].assign(y="maybe"))
+
+
+def test_a_model_moved_along_its_path_cannot_go_on():
+    frame = make("gaussian", 400)
+    model = sr.fit(FORMULA, frame, solver=THREE, penalty=sr.Lasso([10, 0.01]), cv=sr.CV(folds=2))
+    assert model.update(frame).alpha == model.alpha == 0.01
+    with pytest.raises(sr.StreamregError, match="start=model"):
+        model.at(10).update(frame)

@@ -65,7 +65,7 @@ def _usual(trainer: Trainer, trained: Trained, number: int) -> Floats:
     job, rows = trained.jobs[number], trainer.frame.rows
     coef = trained.anchors[number].coef[rows].T
     if trainer.spec.penalty is None:
-        return coef - coef[0] * (len(coef) > 1)
+        return np.asarray(coef - coef[0] * (len(coef) > 1))
     return trainer.family.settled(
         coef, job.alpha * job.penalties.l1[rows], job.alpha * job.penalties.l2[rows]
     )
@@ -96,9 +96,9 @@ def _remembered(epochs: Epochs, trained: Trained, number: int) -> tuple[Memory, 
     descent.stand_for(replay.local(anchor.gradient), replay.local(anchor.curvature))
     scaling, core = descent.scaling(), replay.rows[: replay.core]
     curvature = anchor.curvature + (0.0 if trainer.memory is None else trainer.memory.curvature)
-    idle = ~curvature.any(axis=1)
+    idle = np.count_nonzero(curvature, axis=1) == 0
     curvature[core], idle[core] = 0.0, ~scaling.kept.any(axis=1)
-    # Outside the core the quadratic is too rough to go on along a gradient, so the model counts as its optimum.
+    # Outside the core the quadratic is too rough to follow, so the model counts as its optimum.
     gradient = balanced(anchor.coef, anchor.gradient, *job.penalties.at(job.alpha))
     gradient[core] = anchor.gradient[core]
     scalars = np.array([trained.losses[-1, number] * epochs.null.weight, epochs.null.weight, job.alpha])

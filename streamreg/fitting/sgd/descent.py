@@ -36,9 +36,9 @@ class Scaling(NamedTuple):
 
 @dataclass
 class Descent:
-    """Minimises, over moves d from `coef`, the replay's loss plus the penalty plus tilt'd + d' springs d / 2.
+    """Minimises, over moves d from `coef`, the replay's loss + the penalty + tilt'd + d' springs d / 2.
 
-    The last two make the replay stand for rows that it lacks; see `stand_for`. Arrays are over its coordinates.
+    The last two make the replay stand for rows that it lacks. Arrays are over its coordinates.
     """
 
     replay: Replay
@@ -58,7 +58,7 @@ class Descent:
         self.point = self.at(np.zeros_like(self.coef))
 
     def stand_for(self, gradient: Floats, curvature: Floats) -> None:
-        """Take on the gradient that all the rows have here, and any curvature that the replay clearly misses."""
+        """Take on the gradient of all the rows here, and any curvature that the replay clearly misses."""
         self.tilt = gradient - self.replay.transposed(self.point.slope)
         if not self.replay.complete:
             own = self._own_curvature()
@@ -75,7 +75,7 @@ class Descent:
         return Point(move, eta, slope[:, :, 0], loss, loss + penalty(self.coef + move, self.l1, self.l2))
 
     def run(self, sweeps: int, share: float = 0.0, level: float | None = None) -> None:
-        """Stop once a sweep gains less than this `share` of the distance to `level`: by default, the start."""
+        """Stop once a sweep gains under this `share` of the distance to `level`, by default the start."""
         level = self.point.objective if level is None else level
         for _ in range(sweeps):
             before = self.point.objective
@@ -110,7 +110,7 @@ class Descent:
         return pull
 
     def _improve(self) -> None:
-        """One sweep. If it disappoints it is tried again with larger batches, or failing that a lower rate."""
+        """One sweep. If it disappoints, it is tried again with larger batches, or else a lower rate."""
         start, scaling, solver = self.point, self.scaling(), self.solver
         gradient = self.replay.transposed(start.slope) + self.tilt + self._pull(start.move)
         if solver.batch_size is None:
@@ -141,8 +141,8 @@ class Descent:
         anchor, move = self.coef + start.move, np.zeros_like(self.coef)
         self.promise = kernels.sweep(
             replay.x, replay.codes, block.slot_values, block.y, block.weights, *link_code(self.family),
-            np.ascontiguousarray(start.eta.T), np.ascontiguousarray(start.slope.T), batches, rates, rate, adaptive,
-            gradient, scaling.curvature, self.spring, replay.counts, self.l1, self.l2,
+            np.ascontiguousarray(start.eta.T), np.ascontiguousarray(start.slope.T), batches, rates, rate,
+            adaptive, gradient, scaling.curvature, self.spring, replay.counts, self.l1, self.l2,
             scaling.matrix, scaling.inverse, self.springs, cycles, anchor, move,
         )  # fmt: skip
         return self.at(np.where(anchor + move == 0, -self.coef, start.move + move))

@@ -20,7 +20,7 @@ class Memory:
     core: Ints  # The rows that `matrix` is over.
     matrix: Floats
     powers: Floats  # As in `Sums`, or zeros if the penalty does not standardise.
-    null: Floats  # Of the model without terms: its intercept, its loss above a perfect fit, and two derivatives.
+    null: Floats  # The null model's intercept, its loss above a perfect fit, and two derivatives.
     scalars: Floats  # The loss at `at` above that of a perfect fit, the weight, and alpha.
 
     @property
@@ -65,6 +65,7 @@ class Memory:
 
         in_core = np.repeat(kept[self.core], self.at.shape[1])
         return Memory(
-            spread(self.at), spread(self.gradient), spread(self.curvature), places[self.core[kept[self.core]]],
-            self.matrix[np.ix_(in_core, in_core)], spread(self.powers.T).T, self.null, self.scalars,
+            spread(self.at), spread(self.gradient), spread(self.curvature),
+            places[self.core[kept[self.core]]], self.matrix[np.ix_(in_core, in_core)],
+            spread(self.powers.T).T, self.null, self.scalars,
         )  # fmt: skip

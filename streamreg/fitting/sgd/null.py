@@ -36,8 +36,8 @@ class Null:
             eta = np.array(self.family.to_linear(mean))
         if not np.isfinite(eta).all():
             raise ConvergenceError(
-                f"The target {self.design.formula.target.name!r} is {mean[0]:g} in every row, so the intercept "
-                "has no finite value (separation). Check `where` and the data."
+                f"The target {self.design.formula.target.name!r} is {mean[0]:g} in every row, so the "
+                "intercept has no finite value (separation). Check `where` and the data."
             )
         if sample is not None and sample.offset is not None:
             eta -= np.average(sample.offset, weights=sample.weights)

@@ -92,10 +92,9 @@ class Replay:
         for k in range(predictors):
             hessian[:, k, :, k] = self._gram(np.ascontiguousarray(own[:, k]))
         p = family.mean(eta) if predictors > 1 else eta
+        weights = self.weights if block.weights is None else block.weights
         for k, other in itertools.combinations(range(predictors), 2):
-            hessian[:, k, :, other] = hessian[:, other, :, k] = -self._gram(
-                p[:, k] * p[:, other] * block.weights
-            )
+            hessian[:, k, :, other] = hessian[:, other, :, k] = -self._gram(p[:, k] * p[:, other] * weights)
         return hessian.reshape(self.core * predictors, self.core * predictors)
 
     def _gram(self, weights: Floats) -> Floats:
@@ -115,6 +114,8 @@ def bends(family: Family, eta: Floats, block: Block) -> Floats:
     assert block.y is not None
     if eta.shape[1] == 1:
         second = family.curvature(eta[:, 0], block.y)[:, None]
+        if not family.canonical and second.min() < 0:  # The loss is not convex here.
+            second = family.information(eta[:, 0])[:, None]
     else:
         second = family.mean(eta)
         second *= 1 - second

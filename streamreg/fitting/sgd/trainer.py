@@ -1,8 +1,8 @@
 """Epochs. Each is a pass for the exact gradient at the models so far, then mini-batch steps corrected by it.
 
-A task's own rows may all be of one class, so tasks take no steps: they add up gradients and draw rows at random,
-and the steps are taken on the shuffled draw. The result thus depends neither on the order of the rows nor on
-where the tasks run. Rows that fit in memory are all stepped on.
+A task's own rows may all be of one class, so tasks take no steps: they add up gradients and draw rows at
+random, and the steps are taken on the shuffled draw. So sorted rows do no harm, and the result does not
+depend on where the tasks run. Rows that fit in memory are all stepped on.
 """
 
 from collections.abc import Sequence

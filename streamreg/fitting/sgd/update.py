@@ -33,8 +33,8 @@ def continue_sgd(result: Result, scan: Scan, runner: Runner) -> Result:
     alpha = 0.0 if result.path is None else float(result.path.values[result.path.chosen])
     if memory is None or memory.alpha != alpha or result.totals is None:
         raise OptionError(
-            "This SGD model has no optimiser state: it was saved with statistics=False, or moved along its path. "
-            "Update the model as it was fitted, or fit again with start=model."
+            "This SGD model has no optimiser state: it was saved with statistics=False, or moved along its "
+            "path. Update the model as it was fitted, or fit again with start=model."
         )
     findings = find(result.family, result.design, scan, runner, limits.LEVELS, sample_rows(result.design))
     census = result.census.merge(findings.census)[0]
