@@ -1,12 +1,14 @@
 """A few rows of the model matrix, ready to multiply."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from streamreg import limits
 from streamreg.arrays import Floats, Ints
-from streamreg.design.block import Block
+from streamreg.design.block import Block, Columns
 from streamreg.design.layout import Layout
 from streamreg.kernels import codes as kernels
 
@@ -47,12 +49,29 @@ class Frame:
         return max(3 * limits.MB // (8 * (len(self.centre) + 4 * models + 4)), 256)
 
 
+@dataclass(frozen=True)
 class Tile:
-    def __init__(self, block: Block, frame: Frame) -> None:
-        self.block, self.frame = block, frame
-        self.x = block.numbers.centred(frame.centre)
-        if frame.mixing is not None:
-            self.x = frame.mixing @ self.x
+    block: Block
+    frame: Frame
+    given: Floats | None = None  # `x`, where it is part of a larger tile's.
+
+    @cached_property
+    def x(self) -> Floats:
+        """The constant and the centred numbers, a row for each."""
+        if self.given is not None:
+            return self.given
+        x = self.block.numbers.centred(self.frame.centre)
+        return x if self.frame.mixing is None else self.frame.mixing @ x
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns.of_matrix(self.x)
+
+    def pieces(self, size: int, whole_groups: bool = False) -> Iterator["Tile"]:
+        start = 0
+        for piece in self.block.pieces(size, whole_groups):
+            yield self if piece is self.block else Tile(piece, self.frame, self.x[:, start : start + piece.n])
+            start += piece.n
 
     def linear(self, spread: Floats, offset: bool = True) -> Floats:
         """The linear predictors, as (rows, predictors, models)."""

@@ -117,7 +117,7 @@ class Family(ABC):
         """The expected second derivative: for one model, from (rows, predictors) to (rows, contrasts)."""
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
-        """The observed second derivative, or anything positive that Newton's method can use in its place."""
+        """The observed second derivative."""
         return self.information(eta)
 
     def contrasts(self, predictors: int) -> Floats:

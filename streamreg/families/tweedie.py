@@ -26,7 +26,7 @@ class PowerFamily(Family):
 
     @property
     def canonical(self) -> bool:
-        return not 1 < self.power <= 2
+        return self.power == 1
 
     def objection(self, y: Floats) -> tuple[int, str] | None:
         if self.power < 2:
@@ -62,7 +62,7 @@ class PowerFamily(Family):
         return exp((2 - self.power) * eta)
 
     def curvature(self, eta: Floats, y: Floats) -> Floats:
-        """Past a power of 2 the loss is not convex, so the information stands in."""
+        """Past a power of 2 the loss is not convex, and this can be negative."""
         if self.canonical:
             return self.information(eta)
         return (2 - self.power) * self.information(eta) + (self.power - 1) * y[:, None] * exp(

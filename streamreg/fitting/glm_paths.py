@@ -27,12 +27,11 @@ from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
 ROUGH = 0.2  # How far one quadratic model of the sample is trusted.
 _KNOTS = 6
-_PROBES = 4
 # Errors allowed, in standard errors of a coefficient and of the curve.
 _PATH_ERROR = 5e-3
 _PATH_ERROR_IF_CHEAP = 1e-5
 _FOLD_ERROR = 1e-2
-_CURVE_ERROR = 5e-3
+_CURVE_ERROR = 4e-3
 _CHEAP_CELLS = 1_000_000
 
 
@@ -227,7 +226,7 @@ class _PathFit:
 
     def _probes(self) -> list[int]:
         """Between knots, where the Hessians are worst, and at the end, where the folds differ most."""
-        wanted = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[-(_PROBES - 1) :: 1]]
+        wanted = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[::2]]
         distances = self.distances[: len(self.tracks)]
         return sorted({len(distances) - 1, *(int(np.argmin(np.abs(distances - d))) for d in wanted)})
 

@@ -178,7 +178,9 @@ def _guide(problem: Problem, point: Point) -> Guide:
         levels[span] = not term.numbers and not problem.family.grouped
     largest = np.tile(problem.reach**2 * ~levels, problem.shape[0]) * total / problem.sample.n
     leverage = np.minimum(largest / (np.diag(point.hessian) + 1e-300), 1.0)
-    return Guide(partial(point_at, problem, problem.on_sample), partial(_gradient_at, problem), leverage, total)
+    return Guide(
+        partial(point_at, problem, problem.on_sample), partial(_gradient_at, problem), leverage, total
+    )
 
 
 def _worst_start(problem: Problem, first: Point) -> float:

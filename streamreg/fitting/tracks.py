@@ -44,9 +44,10 @@ class Track:
     @property
     def error(self) -> float:
         """What is left after the step, judged by how fast the steps shrink."""
-        return self.size * (
-            1.0 if self.previous == np.inf else max(2 * self.size / max(self.previous, 1e-300), _FASTEST)
-        )
+        if self.previous == np.inf:
+            return self.size
+        rate = min(max(2 * self.size / max(self.previous, 1e-300), _FASTEST), 0.85)
+        return self.size * rate / (1 - rate)
 
 
 @dataclass

@@ -41,6 +41,8 @@ class Point:
 class Guide:
     point: Callable[[Floats], Point]
     gradient: Callable[[Floats], Floats]
+    leverage: Floats  # The most of a coefficient's curvature that one row of the sample can stand for.
+    total_curvature: float  # About that of an intercept.
 
 
 @dataclass(frozen=True)
@@ -135,28 +137,35 @@ class Newton:
                 break
         # Terms that the sample represents badly get no credit for its correction.
         mismatch = np.abs(np.diag(here.hessian) / (np.diag(point.hessian) + ~self.free) - 1) * self.free
-        doubt, moves = np.clip(mismatch, _GUIDE_ERROR, 1.0), np.abs(step) * self.reach
-        size = np.abs(step) / errors
-        left = np.maximum(
-            3 * doubt * np.abs(step - plain) / errors, size * np.maximum(doubt * moves / 2, contraction**2)
-        )
-        if left.max() > self.tol or (moves * (mismatch > 0.5)).max() > self.tol:
+        doubt = np.clip(np.maximum(mismatch, 2 * np.sqrt(guide.leverage)), _GUIDE_ERROR, 1.0)
+        size, moves = np.abs(step) / errors, np.abs(step) * self.reach
+        left = size * np.maximum(doubt * moves / 2, contraction**1.7)
+        if max(left.max(), (3 * doubt * np.abs(step - plain) / errors).max()) > self.tol:
             return step, None
+        return step, self._conclude(guide, point, factor, here, step, doubt)
+
+    def _conclude(
+        self, guide: Guide, point: Point, factor: Factor, here: Point, step: Floats, doubt: Floats
+    ) -> Solution | None:
+        """The answer after a last step, if the guide can carry the standard errors there accurately enough."""
         there = guide.point(point.coef + step)
         information = point.information + (there.information - here.information)
-        dispersion = point.dispersion * (there.dispersion / here.dispersion if here.dispersion > 0 else 1.0)
         corrected, whole = self._factor(information)
         before = factor if point.information is point.hessian else self._factor(point.information)[0]
-        drift = (
-            np.abs(np.diag(corrected.inverse) / (np.diag(before.inverse) + ~self.free) - 1) * self.free / 2
-        )
-        if not whole or (doubt * drift).max() > self.tol:
-            return step, None
+        drift = np.abs(np.diag(corrected.inverse) / (np.diag(before.inverse) + ~self.free) - 1) / 2
+        # The sample may lack the rows that lie furthest out, whose weights and residuals move the most.
+        typical = np.sqrt(max(step @ point.hessian @ step, 0.0) / guide.total_curvature)
+        unseen = np.where(doubt > 0.5, 1.0, guide.leverage) * (np.abs(step) * self.reach + typical) / 2
+        ratio = here.dispersion / point.dispersion if point.dispersion > 0 else 1.0
+        unseen += typical * (ratio != 1) * max(5 * abs(ratio - 1), _GUIDE_ERROR)
+        if not whole or not ((1.5 * doubt * drift + unseen) * self.free).max() <= self.tol:
+            return None
+        dispersion = point.dispersion * (there.dispersion / here.dispersion if here.dispersion > 0 else 1.0)
         answer = replace(self._ahead(point, step), information=information, dispersion=dispersion)
-        return step, Solution("converged", answer, corrected, step)
+        return Solution("converged", answer, corrected, step)
 
 
 def improves(before: Floats | float, after: Floats | float, slope_after: Floats | float) -> Bools:
-    """Up to rounding. A convex loss that still falls at the end of a step has fallen all along it."""
+    """Up to rounding, which may be large in the loss: one that still falls at the end of a step has fallen."""
     finite = np.isfinite(after) & np.isfinite(slope_after)
-    return np.asarray(finite & ((after <= before + 1e-12 * np.abs(before)) | (slope_after <= 0)))
+    return np.asarray(finite & (after <= before + np.where(slope_after <= 0, 1e-6, 1e-12) * np.abs(before)))

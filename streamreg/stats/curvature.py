@@ -1,12 +1,13 @@
 """The Hessian of a family's loss, at one set of coefficients."""
 
-from dataclasses import dataclass, replace
+import contextlib
+import itertools
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from streamreg.arrays import Floats, Ints
-from streamreg.design.block import Columns
 from streamreg.design.tile import Frame, Tile
 from streamreg.families.base import Family
 from streamreg.families.conditional import Conditional
@@ -54,21 +55,28 @@ class Scope:
             return 8 * self.size**2
         return len(self.contrasts) * Moments.bytes_for(len(self.numbers), self.frame.sizes)
 
-    def empty(self) -> "Curvature":
-        if self.family.grouped:
-            return Curvature(self, [], np.zeros((self.size, self.size)))
-        return Curvature(
-            self, [Moments.empty(np.zeros(len(self.numbers)), self.frame.sizes) for _ in self.contrasts]
-        )
+    def moments(self) -> list[Moments]:
+        return [Moments.empty(np.zeros(len(self.numbers)), self.frame.sizes) for _ in self.contrasts]
+
+    def assemble(self, parts: list[Moments]) -> Floats:
+        if self.predictors == 1:
+            return parts[0].matrix(self.places, self.size)
+        hessian = np.zeros((self.predictors, self.size, self.predictors, self.size))
+        for contrast, moments in zip(self.contrasts, parts):
+            gram = moments.matrix(self.places, self.size)
+            for first, second in itertools.product(np.flatnonzero(contrast), repeat=2):
+                hessian[first, :, second] += contrast[first] * contrast[second] * gram
+        return hessian.reshape(self.predictors * self.size, -1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Curvature:
     """The moments under each contrast's working weights or, for a likelihood of strata, the matrix itself."""
 
     scope: Scope
-    moments: list[Moments]
-    direct: Floats | None = None
+    convex: list[Moments] = field(default_factory=list)
+    concave: list[Moments] = field(default_factory=list)  # Of the rows, if any, whose weight is negative.
+    direct: Floats | float = 0.0
 
     def add(self, tile: Tile, eta: Floats, expected: bool = False) -> None:
         """`eta` is (rows, predictors). The `expected` Hessian is the Fisher information."""
@@ -76,29 +84,36 @@ class Curvature:
         if isinstance(scope.family, Conditional):
             x = tile.expanded() if scope.terms is None else tile.expanded()[:, scope.terms]
             x = x if block.weights is None else x * np.sqrt(block.weights)[:, None]
-            np.add(self.direct, scope.family.hessian(eta, block, x), out=self.direct)  # type: ignore[arg-type]
+            self.direct = self.direct + scope.family.hessian(eta, block, x)
             return
         assert block.y is not None
         bends = scope.family.information(eta) if expected else scope.family.curvature(eta, block.y)
-        numbers = Columns.of_matrix(tile.x).select(scope.numbers)
-        for moments, bend in zip(self.moments, bends.T):
-            moments.add(numbers, block, bend if block.weights is None else bend * block.weights)
+        bends = bends if block.weights is None else bends * block.weights[:, None]
+        if not scope.family.canonical and bends.min() < 0:
+            self._add(self.concave, tile, np.maximum(-bends, 0.0))
+            bends = np.maximum(bends, 0.0)
+        self._add(self.convex, tile, bends)
+
+    def _add(self, parts: list[Moments], tile: Tile, bends: Floats) -> None:
+        parts[:] = parts or self.scope.moments()
+        numbers = tile.columns.select(self.scope.numbers)
+        for moments, bend in zip(parts, bends.T):
+            moments.add(numbers, tile.block, bend)
 
     def __add__(self, other: "Curvature") -> "Curvature":
-        direct = None if self.direct is None else self.direct + other.direct  # type: ignore[operator]
-        return replace(self, moments=list(map(Moments.merge, self.moments, other.moments)), direct=direct)
+        pairs = (self.convex, other.convex), (self.concave, other.concave)
+        convex, concave = (list(map(Moments.merge, ours, theirs)) or ours or theirs for ours, theirs in pairs)
+        return Curvature(self.scope, convex, concave, self.direct + other.direct)
 
     def matrix(self) -> Floats:
-        """With (predictors, terms) flattened."""
-        if self.direct is not None:
+        """With (predictors, terms) flattened. Negative weights count only as far as leaves it positive definite."""
+        if isinstance(self.direct, np.ndarray):
             return self.direct
-        scope, size = self.scope, self.scope.size
-        if scope.predictors == 1:
-            return self.moments[0].matrix(scope.places, size)
-        hessian = np.zeros((scope.predictors, size, scope.predictors, size))
-        for contrast, moments in zip(scope.contrasts, self.moments):
-            gram, used = moments.matrix(scope.places, size), np.flatnonzero(contrast)
-            for first in used:
-                for second in used:
-                    hessian[first, :, second] += contrast[first] * contrast[second] * gram
-        return hessian.reshape(scope.predictors * size, -1)
+        hessian = self.scope.assemble(self.convex)
+        if self.concave:
+            concave, floor = self.scope.assemble(self.concave), np.diag(1e-9 * np.diag(hessian) + 1e-300)
+            for share in (1.0, 0.7, 0.4):
+                with contextlib.suppress(np.linalg.LinAlgError):
+                    np.linalg.cholesky(hessian + floor - 1.01 * share * concave)
+                    return hessian - share * concave
+        return hessian

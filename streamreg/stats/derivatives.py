@@ -131,9 +131,15 @@ class Request:
             found.gradient[fold] = np.zeros_like(self.spread)
         tile.add_transposed(slope, found.gradient[fold])
         if self.pearson:
-            variance = family.information(eta[:, :, 0])[:, 0] * (1.0 if block.weights is None else block.weights)
+            variance = family.information(eta[:, :, 0])[:, 0] * (
+                1.0 if block.weights is None else block.weights
+            )
             _add(found.others, "pearson", float(np.nansum(slope[:, 0, 0] ** 2 / variance)))
-        return eta if len(self.coef) == len(self.hessians) == 1 else eta[:, :, [wanted.model for wanted in self.hessians]]
+        return (
+            eta
+            if len(self.coef) == len(self.hessians) == 1
+            else eta[:, :, [wanted.model for wanted in self.hessians]]
+        )
 
     def _add_hessians(self, found: Derivatives, fold: int, tile: Tile, etas: Floats) -> None:
         for number, wanted in enumerate(self.hessians):

@@ -50,16 +50,22 @@ class Scorer:
     spreads: Mapping[int, Floats]  # Each fold's models; see `Frame.spread`.
 
     def reduce(self, blocks: Iterator[Block]) -> HeldOut:
-        held, grouped = HeldOut(), self.family.grouped
-        size = self.frame.tile_rows(next(iter(self.spreads.values()))[0].size)
+        held = HeldOut()
         for block in blocks:
-            for fold, part in block.by_fold(grouped):
-                for piece in part.pieces(size, grouped):
-                    self.add(held, fold, Tile(piece, self.frame))
-            block = part = piece = None  # type: ignore[assignment]
+            self._add_block(held, block)
+            del block
         return held
 
+    def _add_block(self, held: HeldOut, block: Block) -> None:
+        for fold, part in block.by_fold(self.family.grouped):
+            for piece in part.pieces(self.frame.tile_rows(), self.family.grouped):
+                self.add(held, fold, Tile(piece, self.frame))
+
     def add(self, held: HeldOut, fold: int, tile: Tile) -> None:
+        for piece in tile.pieces(self.frame.tile_rows(self.spreads[fold][0].size), self.family.grouped):
+            self._add_piece(held, fold, piece)
+
+    def _add_piece(self, held: HeldOut, fold: int, tile: Tile) -> None:
         block, eta = tile.block, tile.linear(self.spreads[fold])
         assert block.y is not None
         held.weights[fold] = held.weights.get(fold, 0.0) + weighted_sum(1.0, block)
