@@ -108,7 +108,8 @@ class Layout:
         other = (len(levels.kept) if levels.pooled else 0) if factor.min_count else UNSEEN
         if isinstance(found, Texts):
             texts, ranks = levels.text_ranks
-            return np.where((numbers := texts.find(found)) < 0, other, ranks[numbers] if len(ranks) else other)
+            numbers = texts.find(found)
+            return np.where(numbers < 0, other, ranks[numbers] if len(ranks) else other)
         return np.fromiter(map(levels.ranks.get, found, itertools.repeat(other)), np.int64, len(found))
 
     def places(self, census: Census | None = None) -> list[Ints]:
@@ -116,8 +117,9 @@ class Layout:
         for each slot. The statistic is over this layout's codes, or over the cells of `census`."""
         places = [np.concatenate([[0 if self.design.intercept else -1], self.dense_columns])]
         for slot, span in enumerate(self.slot_spans):
-            codes = np.arange(len(span) + 1) if census is None else self.codes(slot, listed(census.cells[slot]))
+            codes: Ints = np.arange(len(span) + 1)
             if census is not None:
+                codes = self.codes(slot, listed(census.cells[slot]))
                 codes[census.counts[slot] <= 0] = 0
             places.append(np.where(codes > 0, span.start + codes - 1, -1))
         return places
