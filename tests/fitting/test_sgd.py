@@ -253,6 +253,7 @@ def test_constant_and_collinear_columns():
 
 
 def test_one_epoch_takes_two_passes_and_says_that_its_deviance_is_estimated(monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLE_BYTES", limits.MB)
     monkeypatch.setattr(limits, "KEEP_BYTES", 0)
     frame = make("logit", 60_000)
     model = sr.fit(FORMULA, frame, family="binomial", solver=sr.SGD(epochs=1))
@@ -347,3 +348,12 @@ def test_a_model_moved_along_its_path_cannot_go_on():
     assert model.update(frame).alpha == model.alpha == 0.01
     with pytest.raises(sr.StreamregError, match="start=model"):
         model.at(10).update(frame)
+
+
+def test_a_draw_of_only_six_rows_for_each_term(streamed, monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLE_BYTES", 8 * 170 * 1000)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30_000, 160)) + rng.normal(size=(30_000, 1))
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=x[:, ::5].sum(axis=1) + rng.normal(size=len(x)))
+    model, exact = (sr.fit("y ~ .", frame.sort_values("y"), solver=solver) for solver in (THREE, None))
+    assert 1 <= model.stats["deviance"] / exact.stats["deviance"] < 1.002

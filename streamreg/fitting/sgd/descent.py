@@ -1,6 +1,6 @@
 """Sweeps of mini-batch steps over a replay, for one model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from streamreg.solvers.factor import cholesky
 _STEPS = 64
 _ROWS_PER_TERM = 4  # The least in a default batch, for each coefficient of the core.
 _TRIES = 12
+_CROWDED = 0.25
 _MISSED = 1.5  # A coordinate whose true curvature is this many times the replay's gets the rest as a spring.
 
 
@@ -63,6 +64,20 @@ class Descent:
         if not self.replay.complete:
             own = self._own_curvature()
             self.spring += np.where(curvature > _MISSED * own, curvature - own, 0.0)
+
+    def stiffen(self) -> None:
+        """Steps that n rows take on p terms overshoot those of all the rows, by 1 / (1 - p/n)^2 in the mean
+        (from the moments of the Marchenko-Pastur law). Weighing the rows more by as much undoes that."""
+        assert self.block.weights is not None
+        crowding = min(len(self.replay.rows) / self.replay.n, 0.5)
+        self.block = replace(self.block, weights=self.block.weights / (1 - crowding) ** 2)
+        self.restart(self.coef, self.eta)
+
+    def restrain(self) -> None:
+        """A sample may be separable, or have too few rows for its numbers, when the data does not."""
+        crowding = len(self.replay.x) / self.replay.n
+        share = crowding if crowding > _CROWDED else (not self.family.linear) / self.replay.n
+        self.spring += share * self._own_curvature()
 
     def restart(self, coef: Floats, eta: Floats) -> None:
         self.coef, self.eta = coef, eta

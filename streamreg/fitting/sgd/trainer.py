@@ -37,6 +37,7 @@ from streamreg.result import Spec
 
 _DRAW = (16_000, 200_000)
 _ROWS_PER_TERM = 160
+_ROWS_PER_NUMBER = 16  # Worth more memory than a sample usually has.
 _WARM_SWEEPS = 30
 _WARM_TOLERANCE = 1e-3
 _DRAW_SWEEPS = 4
@@ -89,7 +90,8 @@ class Trainer:
         self.blocks = [block for block in found.blocks if block.n]
         row_bytes = 8 * (len(self.layout.centre) + 2 * len(self.layout.sizes) + 4 * self.predictors + 4)
         wanted = _rows_for(self.layout.size * self.predictors)
-        self.draw_size = int(min(wanted, max(limits.SAMPLE_BYTES // row_bytes, 1000)))
+        least = min(_ROWS_PER_NUMBER * len(self.layout.centre), limits.KEEP_BYTES // row_bytes)
+        self.draw_size = min(wanted, max(limits.SAMPLE_BYTES // row_bytes, least, 1000))
 
     def check_room(self, models: int) -> None:
         needed, budget = _COPIES * self._bytes(models), self.runner.statistic_budget
@@ -208,6 +210,8 @@ class Trainer:
         """Fitted to the sample alone."""
         descent = self.descent(job, coef, self.sample, SGD(), 0)
         level = self._best_loss(descent.block)
+        if not self.sample.complete:
+            descent.restrain()
         if self.memory is not None:
             loss, gradient = self.memory.evaluate(coef)
             descent.tilt, level = self.sample.local(gradient), level - loss
@@ -246,6 +250,8 @@ class Trainer:
             references = [] if self.memory else spans_with_references(self.layout, replay)
             coef = jumped(start, gradient, total, l1, l2, replay, block, self.family, references, rate)
         descent = self.descent(job, start, replay, self.solver, epoch)
+        if not replay.complete:
+            descent.stiffen()
         descent.stand_for(replay.local(gradient), replay.local(anchor.curvature))
         descent.spring += anchor.damping * replay.local(total)
         if coef is not start:
