@@ -1,7 +1,7 @@
 """Usable rows as numbers and level codes, never as dummy columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,11 @@ class Columns:
         kernels.gather(self.addresses, rows, out)
         return out
 
+    def scattered(self, places: Ints) -> "Columns":
+        out = np.empty((len(self), self.n))
+        kernels.scatter(self.addresses, places, out)
+        return Columns.of_matrix(out)
+
     def centred(self, anchor: Floats, scale: Floats = NONE) -> Floats:
         """Ones, and below them each column less its anchor; all times `scale`."""
         out = np.empty((len(self) + 1, self.n))
@@ -100,23 +105,37 @@ class Block:
     def slot_values(self) -> Floats:
         return NO_VALUES if self.values is None else self.values
 
-    def _parts(self) -> list[Any]:
-        return [getattr(self, name) for name in _FIELDS]
+    def _parts(self) -> tuple[Any, ...]:
+        """All but the numbers."""
+        return (
+            self.codes,
+            self.values,
+            self.y,
+            self.weights,
+            self.offset,
+            self.folds,
+            self.groups,
+            self.rows,
+            self.draws,
+        )
 
     def __getitem__(self, rows: slice | Ints) -> "Block":
-        parts = self._parts()
         if isinstance(rows, slice):
-            return Block(*(None if part is None else part[rows] for part in parts))
-        return Block(
-            parts[0][rows], *(None if part is None else part.take(rows, axis=0) for part in parts[1:])
-        )
+            return Block(
+                self.numbers[rows], *[None if part is None else part[rows] for part in self._parts()]
+            )  # type: ignore[arg-type]
+        return self._taken(self.numbers[rows], rows)
+
+    def _taken(self, numbers: Columns, rows: Ints) -> "Block":
+        parts: list[Any] = [None if part is None else part.take(rows, axis=0) for part in self._parts()]
+        return Block(numbers, *parts)
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
         if len(blocks) == 1:
             return blocks[0]
         numbers = np.hstack([block.numbers.matrix(np.arange(block.n)) for block in blocks])
-        others = zip(*(block._parts()[1:] for block in blocks))
+        others = zip(*(block._parts() for block in blocks))
         joined: list[Any] = [
             None if any(p is None for p in parts) else np.concatenate(parts) for parts in others
         ]
@@ -143,7 +162,8 @@ class Block:
         if self.n <= size:
             yield from [self] * (self.n > 0)
             return
-        cuts = np.linspace(0, self.n, -(-self.n // size) + 1).astype(np.int64)
+        count = -(-self.n // size)
+        cuts = np.arange(count + 1) * self.n // count
         if whole_groups:
             starts = self.group_starts()
             cuts = np.unique(starts[np.searchsorted(starts, cuts)])
@@ -161,14 +181,11 @@ class Block:
             if numbered is None:
                 raise too_many_folds()
             folds, places = numbered
-            ends, order = np.zeros(len(folds), np.int64), np.empty(run.n, np.int64)
-            code_kernels.sort_codes(places, ends, order)
-            ordered = run[order] if len(folds) > 1 else run
+            ends, (order, inverse) = np.zeros(len(folds), np.int64), np.empty((2, run.n), np.int64)
+            code_kernels.sort_codes(places, ends, order, inverse)
+            ordered = run._taken(run.numbers.scattered(inverse), order) if len(folds) > 1 else run
             for fold, start, stop in zip(folds.tolist(), [0, *ends.tolist()], ends.tolist()):
                 yield fold, ordered[start:stop]
-
-
-_FIELDS = [field.name for field in fields(Block)]
 
 
 def too_many_folds() -> LimitError:

@@ -46,7 +46,7 @@ class Frame:
 
     def tile_rows(self, models: int = 1) -> int:
         """As many rows as keep a tile and its predictions in cache."""
-        return max(3 * limits.MB // (8 * (len(self.centre) + 4 * models + 4)), 256)
+        return max(3 * limits.MB // (8 * (len(self.centre) + 6 * models + 2)), 256)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from streamreg.fitting.least_squares import fit_least_squares
 from streamreg.fitting.preparation import prepare, warn_of_missing
 from streamreg.options import SGD
 from streamreg.passes.runner import Runner
+from streamreg.passes.threads import quiet_blas
 from streamreg.result import Result, Spec
 
 
@@ -20,6 +21,11 @@ def fit_source(spec: Spec, source: Source, runner: Runner, start: Result | None 
 
 def fit_scan(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Result | None = None) -> Result:
     """For a design whose bin edges and shifts are settled."""
+    with quiet_blas(len(design.columns)):
+        return _fit(spec, design, scan, runner, start)
+
+
+def _fit(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Result | None) -> Result:
     if isinstance(spec.solver, SGD):
         from streamreg.fitting.sgd import fit_sgd
 

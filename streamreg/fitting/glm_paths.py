@@ -178,28 +178,26 @@ class _PathFit:
             del self.tracks[ends[0] + 1 if ends else len(self.tracks) :]
 
     def _cross_validate(self) -> Curve:
-        points = range(len(self.tracks))
-        folds = {fold: self._shortcuts(fold) for fold in self.training.folds}
-        self.tracker.step([track for tracks in folds.values() for track in tracks], self.tol / 2, warm=True)
-        doubtful = list(points)
-        if not self.cheap:
+        problem, folds = self.problem, {fold: self._shortcuts(fold) for fold in self.training.folds}
+        every = [track for tracks in folds.values() for track in tracks]
+        self.tracker.step(every, self.tol if self.cheap else _FOLD_ERROR, warm=True)
+        if self.cheap:
+            self.tracker.converge(every, 10 * self.tol, step_limit(problem), "folds")
+            problem.require(all(track.error < _FOLD_ERROR for track in every))
+        else:
             probes = self._probes()
-            probing = [tracks[point] for point in probes for tracks in folds.values()]
+            probing = [tracks[point] for tracks in folds.values() for point in probes]
             found = self._score(
                 folds, self.tracker.request([replace(t, wants_hessian=False) for t in probing])
             )
-            curve = self._curve(found)
-            doubtful = self._doubtful(folds, probes, found, curve)
-            if not doubtful:
+            curve, by_point = self._curve(found), list(zip(*folds.values()))
+            far = {point for point, tracks in enumerate(by_point) if any(t.wants_hessian for t in tracks)}
+            self.tracker.step(self.tracker.absorb(probing, found), self.tol / 2)
+            if not (doubtful := far | self._near_failures(by_point, probes, curve)):
                 return curve
-        iterated = [tracks[point] for tracks in folds.values() for point in doubtful]
-        self.tracker.converge(
-            iterated, 10 * self.tol if self.cheap else _FOLD_ERROR / 5, step_limit(self.problem), "folds"
-        )
-        self.problem.require(all(track.error < _FOLD_ERROR for track in iterated))
-        return self._curve(
-            self._score(folds, Request(self.problem.scope, np.zeros((0, *self.problem.shape)), by_fold=True))
-        )
+            self._iterate(by_point, doubtful, curve)
+        nothing = np.zeros((0, *problem.shape))
+        return self._curve(self._score(folds, Request(problem.scope, nothing, by_fold=True)))
 
     def _shortcuts(self, fold: int) -> list[Track]:
         objective, weight, tracks = self.training.objective(fold), self.training.weight(fold), []
@@ -213,15 +211,14 @@ class _PathFit:
                 full.local.hessian,
                 full.local.covered,
             )
-            if (stuck := ~objective.movable & full.objective.movable & (local.coef != 0)).any():
+            track = Track(
+                fold, objective, full.alpha, full.coef, self.knots.key(fold, distance), local, step=full.step
+            )
+            if (stuck := ~objective.movable & full.objective.movable).any():
                 step = -local.coef * stuck  # A column that is constant in this training set gets 0.
-                local = replace(
-                    local,
-                    coef=local.coef + step,
-                    gradient=local.gradient + self.knots(self.knots.key(fold, distance)) @ step,
-                )
-            guess = np.where(objective.movable, full.coef, local.coef)
-            tracks.append(Track(fold, objective, full.alpha, guess, self.knots.key(fold, distance), local))
+                gradient = local.gradient + self.knots(track.shared) @ step
+                track.local, track.step = replace(local, coef=local.coef + step, gradient=gradient), None
+            tracks.append(track)
         return tracks
 
     def _probes(self) -> list[int]:
@@ -241,30 +238,50 @@ class _PathFit:
             np.array([held.means(f) for f in folds]), [held.weights[f] for f in folds], self.problem.spec.cv
         )
 
-    def _doubtful(
-        self, folds: dict[int, list[Track]], probes: Sequence[int], found: Derivatives, curve: Curve
-    ) -> list[int]:
-        """The points next to a probe at which another step would matter, and those with a long first step."""
-        far = {
-            point for tracks in folds.values() for point, track in enumerate(tracks) if track.wants_hessian
-        }
-        probing = [tracks[point] for point in probes for tracks in folds.values()]
-        self.tracker.step(self.tracker.absorb(probing, found), self.tol / 2)
-        bounds = [-1, *probes, len(self.tracks)]
-        for number, point in enumerate(probes):
-            if self._moves_curve([tracks[point] for tracks in folds.values()], curve.std_error[point]):
-                far |= set(range(bounds[number] + 1, bounds[number + 2]))
-        return sorted(far)
+    def _near_failures(
+        self, by_point: Sequence[Sequence[Track]], probes: list[int], curve: Curve
+    ) -> set[int]:
+        """The points on either side of each probe whose exact step would have mattered."""
+        bounds = [-1, *probes, len(by_point)]
+        failed = [
+            n
+            for n, point in enumerate(probes)
+            if self._moves_curve(by_point[point], curve.std_error[point], 1.0)
+        ]
+        return {point for n in failed for point in range(bounds[n] + 1, bounds[n + 2])}
 
-    def _moves_curve(self, tracks: Sequence[Track], std_error: float) -> bool:
+    def _iterate(self, by_point: Sequence[Sequence[Track]], doubtful: set[int], curve: Curve) -> None:
+        """Exact steps, until what is left after them cannot move the curve."""
+
+        def unsettled(point: int) -> bool:
+            tracks = by_point[point]
+            left = max(track.error / (track.size or 1.0) for track in tracks)
+            rough = max(track.error for track in tracks) > _FOLD_ERROR / 5
+            return rough and self._moves_curve(tracks, curve.std_error[point], left)
+
+        for _ in range(step_limit(self.problem)):
+            tracks = [
+                t
+                for point in sorted(doubtful)
+                for t in by_point[point]
+                if not t.by_fold or t.error > _FOLD_ERROR / 5
+            ]
+            if tracks:
+                self.tracker.advance(tracks, self.tol / 2, "folds")
+            if not (doubtful := set(filter(unsettled, doubtful))):
+                return
+        self.problem.require(False)
+
+    def _moves_curve(self, tracks: Sequence[Track], std_error: float, share: float) -> bool:
+        """Whether this share of the folds' last exact steps would."""
         assert self.problem.spec.cv is not None
-        if any(track.fold not in track.by_fold or track.wants_hessian for track in tracks):
+        if any(track.wants_hessian and track.error > _FOLD_ERROR / 5 for track in tracks):
             return True
+        tracks = [track for track in tracks if track.fold in track.by_fold]
         if self.problem.spec.cv.metric != "deviance":
-            return max(track.size for track in tracks) > _FOLD_ERROR
-        steps = [track.coef - track.local.coef for track in tracks if track.local is not None]
-        changes = (
-            np.array([2 * track.by_fold[track.fold] @ step for track, step in zip(tracks, steps)])
-            / self.problem.weight
+            return share * max((track.size for track in tracks), default=0.0) > _FOLD_ERROR
+        changes = np.array(
+            [t.by_fold[t.fold] @ (t.coef - t.local.coef) for t in tracks if t.local is not None]
         )
-        return bool(max(abs(changes.sum()), float(np.linalg.norm(changes))) > _CURVE_ERROR * std_error)
+        moved = 2 * max(abs(changes.sum()), float(np.linalg.norm(changes))) / self.problem.weight
+        return bool(share * moved > _CURVE_ERROR * std_error)

@@ -14,7 +14,7 @@ from streamreg import limits
 from streamreg.arrays import Floats
 from streamreg.fitting.problem import Problem
 from streamreg.fitting.training import without
-from streamreg.solvers.proximal import Local, Minimiser, Objective, lowers, shortened
+from streamreg.solvers.proximal import Local, Minimiser, Objective, Step, lowers, shortened
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
 _SLOW = 0.2  # A step this long, next to the one before, asks for a better Hessian.
@@ -35,11 +35,16 @@ class Track:
 
     local: Local | None = None  # At the last point that lowered the objective; it holds no Hessian.
     by_fold: dict[int, Floats] = field(default_factory=dict)  # The gradient there, not per unit weight.
-    loss: float = np.nan  # Predicted, at `coef`.
+    step: Step | None = None  # From there to `coef`.
     size: float = np.inf  # Of the step from `local` to `coef`, in standard errors.
     previous: float = np.inf
     wants_hessian: bool = False
     own: Floats | None = None
+
+    @property
+    def loss(self) -> float:
+        """Predicted, at `coef`."""
+        return np.nan if self.step is None else self.step.loss
 
     @property
     def error(self) -> float:
@@ -61,40 +66,52 @@ class Tracker:
 
     def converge(self, tracks: Sequence[Track], tol: float, rounds: int, label: str) -> None:
         """Leaves a track unfinished if `rounds` are not enough: see its `error`."""
-        folds = 10 if self.problem.spec.cv else 1
-        most = max(self.pass_bytes // (8 * folds * len(tracks[0].coef)), 100) if tracks else 1
         for _ in range(rounds):
-            active = [track for track in tracks if track.error > tol]
-            if not active:
+            if not (active := [track for track in tracks if track.error > tol]):
                 return
-            for start in range(0, len(active), most):
-                batch = active[start : start + most]
-                found = self.problem.on_all(self.request(batch), label)
-                self.step(self.absorb(batch, found), tol / 20)
+            self.advance(active, tol / 20, label)
+
+    def advance(self, tracks: Sequence[Track], precision: float, label: str) -> None:
+        """One exact step for each: in one pass, unless their gradients would not fit in memory."""
+        most = max(self.pass_bytes // (24 * len(tracks[0].coef)), 100)
+        ordered = sorted(tracks, key=lambda track: track.fold)
+        for start in range(0, len(ordered), most):
+            batch = ordered[start : start + most]
+            self.step(self.absorb(batch, self.problem.on_all(self.request(batch), label)), precision)
 
     def request(self, tracks: Sequence[Track]) -> Request:
+        """The tracks of a fold must be consecutive."""
         problem = self.problem
         needy = sorted(
             (n for n, track in enumerate(tracks) if track.wants_hessian), key=lambda n: -tracks[n].size
         )
-        affordable = max(self.pass_bytes // max(problem.scope.bytes, 8 * len(tracks[0].coef) ** 2 // 4), 1)
+        affordable = max(self.pass_bytes // max(problem.scope.bytes, 4 * len(tracks[0].coef) ** 2), 1)
         wanted = tuple(Wanted(n, tracks[n].fold) for n in sorted(needy[:affordable]))
         coef = np.array([track.coef for track in tracks]).reshape(-1, *problem.shape)
-        return Request(problem.scope, coef, wanted, by_fold=problem.spec.cv is not None)
+        folds = [track.fold for track in tracks]
+        owners = {f: slice(folds.index(f), folds.index(f) + folds.count(f)) for f in set(folds) - {ALL}}
+        return Request(
+            problem.scope, coef, wanted, by_fold=problem.spec.cv is not None, owners=owners or None
+        )
 
     def absorb(self, tracks: Sequence[Track], found: Derivatives) -> list[Track]:
         """Take in a pass. Returns the tracks that are ready to step; the others have halved their last step."""
-        ready, totals = [], {}
+        ready, gradients = [], without(found.gradient, ALL).reshape(len(tracks), -1)
+        own = {fold: iter(sums.reshape(len(sums), -1)) for fold, sums in found.own.items()}
+        totals = {
+            f: (without(found.weight, f), without(found.loss, f)) for f in {track.fold for track in tracks}
+        }
         for n, track in enumerate(tracks):
-            if track.fold not in totals:
-                weight = without(found.weight, track.fold)
-                totals[track.fold] = (
-                    weight,
-                    without(found.loss, track.fold) / weight,
-                    without(found.gradient, track.fold) / weight,
+            if track.fold == ALL:
+                parts, gradient = (
+                    {f: sums[n].ravel().copy() for f, sums in found.gradient.items()},
+                    gradients[n],
                 )
-            weight, losses, gradients = totals[track.fold]
-            local = Local(track.coef, losses[n], gradients[n].ravel().copy(), np.empty((0, 0)), EVERY)
+            else:
+                parts = {track.fold: next(own[track.fold]).copy()}
+                gradient = gradients[n] - parts[track.fold]
+            weight, losses = totals[track.fold]
+            local = Local(track.coef, losses[n] / weight, gradient / weight, np.empty((0, 0)), EVERY)
             before = track.local
             if before is None and not np.isfinite(local.loss + local.gradient.sum()):
                 track.coef, track.wants_hessian = track.coef * track.objective.movable / 4, True
@@ -102,21 +119,15 @@ class Tracker:
                 track.coef = before.coef + shortened(track.coef - before.coef, track.objective)
                 track.wants_hessian, track.previous = True, np.inf
             else:
-                track.local, track.previous = local, track.size
-                track.by_fold = {
-                    fold: sums[n].ravel().copy()
-                    for fold, sums in found.gradient.items()
-                    if track.fold in (ALL, fold)
-                }
-                if (
-                    own := found.curvature.get((Wanted(n, track.fold), ALL))
-                ) is not None and track.wants_hessian:
-                    track.own = own.matrix() / weight
+                track.local, track.previous, track.by_fold = local, track.size, parts
+                curvature = found.curvature.pop((Wanted(n, track.fold), ALL), None)
+                if curvature is not None:
+                    track.own = curvature.matrix() / weight
                 ready.append(track)
         return ready
 
     def step(self, tracks: Sequence[Track], precision: float, warm: bool = False) -> None:
-        """Move each `coef` to the optimum of its track's quadratic model, from `coef` itself if `warm`."""
+        """Move each `coef` to the optimum of its track's quadratic model, from its last step if `warm`."""
         groups = defaultdict(list)
         for track in tracks:
             groups[track.shared if track.own is None else track].append(track)
@@ -135,12 +146,11 @@ class Tracker:
             objective, local = track.objective, replace(track.local, hessian=hessian)
             if minimiser is None or not np.array_equal(minimiser.movable, objective.movable):
                 minimiser = Minimiser(hessian, objective.movable)
-            track.coef = minimiser.solve(
-                local, objective, track.alpha, precision, track.coef if warm else None
+            track.step = minimiser.solve(
+                local, objective, track.alpha, precision, track.step if warm else None
             )
+            track.coef, bend = track.step.coef, track.step.bend
             step = track.coef - local.coef
-            bend = max(float(step @ (hessian @ step)), 0.0)
-            track.loss = local.loss + float(local.gradient @ step) + bend / 2
             # Both the step's length and its largest part in units of its own curvature bound each coefficient's.
             ridge = track.alpha * objective.l2 * step**2
             size = min(bend + ridge.sum(), float((hessian.diagonal() * step**2 + ridge).max()))

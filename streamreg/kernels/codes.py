@@ -77,9 +77,9 @@ def number_keys(keys: Ints, distinct: Ints, out: Ints) -> int:
     return count
 
 
-@kernel("i4[1] i8[1]! i8[1]!")
-def sort_codes(codes: Ints, ends: Ints, order: Ints) -> None:
-    """A stable counting sort. `ends` starts as zeros, and gets where each code's rows end in `order`."""
+@kernel("i4[1] i8[1]! i8[1]! i8[1]!")
+def sort_codes(codes: Ints, ends: Ints, order: Ints, places: Ints) -> None:
+    """A stable counting sort: `order` and its inverse. `ends` starts as zeros, and gets where each code ends."""
     for code in codes:
         ends[np.uint32(code)] += 1
     total = 0
@@ -87,7 +87,7 @@ def sort_codes(codes: Ints, ends: Ints, order: Ints) -> None:
         ends[k], total = total, total + ends[k]
     for i in range(len(codes)):
         code = np.uint32(codes[i])
-        order[np.uint64(ends[code])] = i
+        order[np.uint64(ends[code])], places[i] = i, ends[code]
         ends[code] += 1
 
 

@@ -17,6 +17,15 @@ def gather(addresses: Ints, rows: Ints, out: Floats) -> None:
             target[i] = column[np.uint64(rows[i])]
 
 
+@kernel("i8[1] i8[1] f8[2]!")
+def scatter(addresses: Ints, places: Ints, out: Floats) -> None:
+    """out[j, places[i]] = column j at i. It reads in order, which memory serves much faster than `gather`."""
+    for j in range(len(addresses)):
+        column, target = doubles(addresses[j]), out[j]
+        for i in range(len(places)):
+            target[np.uint64(places[i])] = column[i]
+
+
 @kernel("i8[1] i8 f8[1]! i8[1]!")
 def measure(addresses: Ints, n: int, first: Floats, reach: Ints) -> None:
     """Each column's first value, and the bits of the largest distance from it: not finite if a value is not.

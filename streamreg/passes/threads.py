@@ -83,6 +83,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=limit_blas.after_fork)
 
 
+def quiet_blas(columns: int) -> AbstractContextManager[None]:
+    """For a whole job on few columns: after each call, idle BLAS threads spin on the cores that tasks need."""
+    return limit_blas(1) if columns < BLAS_COLUMNS else nullcontext()
+
+
 class LocalSite(Site):
     def __init__(self, cores: int = 1, report: Callable[[int], None] | None = None) -> None:
         self._cores, self._report = cores, report

@@ -34,10 +34,16 @@ class Standardised:
 
         `tol` bounds the gradient that is left, per unit of column length.
         """
+        return self.solve(start, slope, l1, l2, alphas, tol)[0]
+
+    def solve(
+        self, start: Floats, slope: Floats, l1: Floats, l2: Floats, alphas: Floats, tol: float
+    ) -> tuple[Floats, Floats]:
+        """The `path`, and the slope at its end in the columns that can move."""
         inverse, path = self.inverse_lengths, np.empty((len(alphas), len(start)))
         b, gradient = start * self.lengths, slope * inverse
         if not descend(self.matrix, l1 * inverse, l2 * inverse**2, alphas, tol, b, gradient, path):
             raise ConvergenceError(
                 "Coordinate descent did not converge. Use a larger alpha, or drop nearly identical terms."
             )
-        return np.where(inverse > 0, path * inverse, start)
+        return np.where(inverse > 0, path * inverse, start), gradient * self.lengths

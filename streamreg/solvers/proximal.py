@@ -44,9 +44,15 @@ class Local:
     hessian: Floats
     covered: Ints | slice
 
-    def value(self, coef: Floats) -> float:
-        step = (coef - self.coef)[self.covered]
-        return self.loss + float(step @ (self.gradient[self.covered] + self.hessian @ step / 2))
+
+@dataclass(frozen=True)
+class Step:
+    """Where a step s from a quadratic model's point leads."""
+
+    coef: Floats
+    image: Floats  # H s
+    bend: float  # s' H s
+    loss: float
 
 
 @dataclass(frozen=True)
@@ -61,18 +67,18 @@ class Minimiser:
         return Standardised.of(self.hessian, self.movable)
 
     def solve(
-        self, local: Local, objective: Objective, alpha: float, precision: float, warm: Floats | None = None
-    ) -> Floats:
-        """The minimum of the model and the penalty, to within `precision` standard errors."""
-        part, coef = local.covered, local.coef.copy()
+        self, local: Local, objective: Objective, alpha: float, precision: float, warm: Step | None = None
+    ) -> Step:
+        """To the minimum of the model and the penalty, within `precision` standard errors."""
+        part, coef, image = local.covered, local.coef.copy(), np.zeros_like(local.coef)
         start, slope = coef[part], local.gradient[part]
         if warm is not None:
-            start, slope = warm[part], slope + self.hessian @ (warm[part] - start)
-        tol = precision * objective.resolution**0.5
-        coef[part] = self._standardised.path(
-            start, slope, objective.l1[part], objective.l2[part], np.array([alpha]), tol
-        )[0]
-        return coef
+            start, slope = warm.coef[part], slope + warm.image[part]
+        l1, l2, tol = objective.l1[part], objective.l2[part], precision * objective.resolution**0.5
+        (coef[part],), slope = self._standardised.solve(start, slope, l1, l2, np.array([alpha]), tol)
+        image[part] = (slope - local.gradient[part]) * (self._standardised.lengths > 0)
+        bend = max(float((coef - local.coef) @ image), 0.0)
+        return Step(coef, image, bend, local.loss + float((coef - local.coef) @ local.gradient) + bend / 2)
 
 
 @dataclass(frozen=True)
@@ -101,18 +107,19 @@ def follow(
     """
     local = evaluate(start, objective.movable & ((start != 0) | (objective.l1 * alphas[0] == 0)))
     minimiser = Minimiser(local.hessian, objective.movable[local.covered])
-    path, losses, escape, coef = [], [], None, start
+    path, losses, escape, last = [], [], None, None
+    precision = min(max(1e-3 * radius, 10 * radius**2), 0.3)
     for alpha in alphas.tolist():
         escape, flat = None, 0
         for attempt in range(steps + 1):
-            coef = minimiser.solve(local, objective, alpha, 1e-3 * radius, coef if attempt == 0 else None)
+            last = minimiser.solve(local, objective, alpha, precision, None if attempt else last)
+            coef = last.coef
             step, pulled = coef - local.coef, np.abs(local.gradient) - 0.95 * alpha * objective.l1
             pulled[local.covered] = -1.0
             complete = not (objective.movable & (pulled > 0)).any()
             if complete and objective.movement(step) <= radius:
                 break
-            inner = step[local.covered]
-            bend = inner @ local.hessian @ inner + alpha * objective.l2 @ step**2
+            bend = last.bend + alpha * objective.l2 @ step**2
             flat = flat + 1 if complete and bend < _FLAT**2 * objective.resolution else 0
             if flat == 3:
                 escape = step if objective.movement(step) > 1e-3 else None
@@ -125,7 +132,7 @@ def follow(
                 return Followed(np.array(path).reshape(-1, len(start)), np.array(losses), local, None)
             local, minimiser = trial, Minimiser(trial.hessian, objective.movable[trial.covered])
         path.append(coef)
-        losses.append(local.value(coef))
+        losses.append(last.loss)
         if losses[-1] < floor:
             break
     return Followed(np.array(path), np.array(losses), local, escape)

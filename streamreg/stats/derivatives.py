@@ -37,6 +37,7 @@ class Derivatives:
     weight: dict[int, float] = field(default_factory=dict)
     loss: dict[int, Floats] = field(default_factory=dict)  # (models,)
     gradient: dict[int, Floats] = field(default_factory=dict)  # (models, predictors, terms)
+    own: dict[int, Floats] = field(default_factory=dict)  # The same, of the models that leave the fold out.
     powers: dict[int, Floats] = field(default_factory=dict)  # (2, terms): the sums of w x and of w x^2.
     best_loss: dict[int, float] = field(default_factory=dict)  # Of a perfect fit.
     curvature: dict[tuple[Wanted, int], Curvature] = field(default_factory=dict)
@@ -64,12 +65,20 @@ def _add(sums: dict[K, Any], key: K, value: Any) -> None:
     sums[key] = sums[key] + value if key in sums else value
 
 
+def _add_gradient(sums: dict[int, Floats], fold: int, tile: Tile, slope: Floats) -> None:
+    if fold not in sums:
+        sums[fold] = np.zeros((len(tile.frame.columns), *slope.shape[1:]))
+    tile.add_transposed(slope, sums[fold])
+
+
 @dataclass(frozen=True)
 class Request:
     scope: Scope
     coef: Floats  # (models, predictors, terms); there may be no models.
     hessians: tuple[Wanted, ...] = ()
     by_fold: bool = False
+    # The models that leave each fold out. Their gradients are then kept under ALL and in `own`, not by fold.
+    owners: Mapping[int, slice] | None = None
     powers: bool = False
     pearson: bool = False
     null: float | None = None  # The intercept of a model with no other terms.
@@ -84,7 +93,7 @@ class Request:
     def bytes(self) -> int:
         """About the size of the result, for ten folds."""
         folds = 10 if self.by_fold else 1
-        return folds * self.coef.nbytes + sum(
+        return (folds if self.owners is None else 2) * self.coef.nbytes + sum(
             self.scope.bytes * (folds if h.by_fold else 1) for h in self.hessians
         )
 
@@ -94,6 +103,7 @@ class Request:
             self._add_block(found, block)
             del block
         found.gradient = {fold: frame.collect(sums) for fold, sums in found.gradient.items()}
+        found.own = {fold: frame.collect(sums) for fold, sums in found.own.items()}
         return found
 
     def _add_block(self, found: Derivatives, block: Block) -> None:
@@ -127,9 +137,9 @@ class Request:
         eta = tile.linear(self.spread)
         loss, slope = family.evaluate(eta, block)
         _add(found.loss, fold, loss)
-        if fold not in found.gradient:
-            found.gradient[fold] = np.zeros_like(self.spread)
-        tile.add_transposed(slope, found.gradient[fold])
+        _add_gradient(found.gradient, fold if self.owners is None else ALL, tile, slope)
+        if self.owners is not None and fold in self.owners:
+            _add_gradient(found.own, fold, tile, slope[:, :, self.owners[fold]])
         if self.pearson:
             variance = family.information(eta[:, :, 0])[:, 0] * (
                 1.0 if block.weights is None else block.weights

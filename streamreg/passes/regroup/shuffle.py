@@ -39,9 +39,10 @@ _SEED = 0x5EED_6209  # Not a seed that folds or samples are likely to use.
 def shuffled(
     scan: Scan, grouping: Grouping, found: Survey, runner: Runner, cleanup: ExitStack
 ) -> GroupedScan:
-    rounds = _rounds(grouping, found.n_rows * found.row_bytes)
+    size = found.n_rows * found.row_bytes
+    rounds = _rounds(grouping, size)
     if runner.cluster is None or scan.local:
-        grouped = _on_disk(scan, rounds, runner, cleanup)
+        grouped = _on_disk(scan, rounds, runner, size, cleanup)
     else:
         grouped = _on_workers(scan, rounds, runner.cluster, found.row_bytes, cleanup)
     grouped.grouping, grouped.rows_read = grouping, found.n_rows
@@ -97,7 +98,7 @@ def _rounds(grouping: Grouping, size: int) -> list[_Round]:
 
 def _sorted(codes: Ints, count: int) -> tuple[Ints, Ints]:
     order, ends = np.empty(len(codes), np.int64), np.zeros(count, np.int64)
-    sort_codes(codes, ends, order)
+    sort_codes(codes, ends, order, np.empty_like(order))
     return order, ends
 
 
@@ -132,20 +133,20 @@ class _Bucket:
         yield to_batch(table, grouping.origins)
 
 
-def _on_disk(scan: Scan, rounds: Sequence[_Round], runner: Runner, cleanup: ExitStack) -> GroupedScan:
-    source, sizes, spools = scan, [len(scan.chunks)], list[Spool]()
+def _on_disk(
+    scan: Scan, rounds: Sequence[_Round], runner: Runner, size: int, cleanup: ExitStack
+) -> GroupedScan:
+    source, counts, spools = scan, [len(scan.chunks)], list[Spool]()
     for one in rounds:
-        spools.append(
-            Spool(f"the rows, to group them by {one.grouping.column!r},", "sort the data by that column")
-        )
+        spools.append(Spool("the regrouped rows", f"sort the data by {one.grouping.column!r}", size))
         cleanup.callback(spools[-1].close)
         written = iter(runner.each(source, functools.partial(_write, one, spools[-1]), "regrouping"))
         for spool in spools[:-1]:
             spool.close()
-        families = one.gather([[cut for _ in range(size) for cut in next(written)] for size in sizes])
+        families = one.gather([[cut for _ in range(count) for cut in next(written)] for count in counts])
         buckets = [_Bucket(one, pieces) for family in families for pieces in family]
         source = grouped = GroupedScan(scan, buckets or [_Bucket(one, ())])
-        sizes, source.local = [len(family) for family in families], True
+        counts, source.local = [len(family) for family in families], True
     return grouped
 
 
@@ -189,7 +190,8 @@ def _on_workers(
 
 
 def _by_digit(one: _Round, number: int, batches: Iterator[Batch]) -> list[list[Any]]:
-    cuts = list(one.cuts(batches))
+    """As bytes, whose size Dask can see, and whose memory goes back to the system when it spills them."""
+    cuts = [[cut.pop(0).to_pybytes() for _ in range(one.fan_out)] for cut in one.cuts(batches)]
     return [[cut[digit] for cut in cuts] for digit in range(one.fan_out)]
 
 
