@@ -11,11 +11,12 @@ SAMPLE_BYTES = 48 * MB
 # One task's statistic. On a cluster the workers' memory limit may lower it.
 STATISTIC_BYTES = 1024 * MB
 # Rows that are regrouped at a time, and the rows of one stratum, which must be in memory together.
-BUCKET_BYTES = 32 * MB
+BUCKET_BYTES = 16 * MB
 GROUP_BYTES = 1024 * MB
 # The sums that one task keeps of each cluster's scores. With more clusters than fit, the rows are regrouped.
 CLUSTER_BYTES = 32 * MB
 
+MAGNITUDE = 1e140  # Of a value in a fit, whose squares must add up without overflow.
 TERMS = 10_000
 LEVELS = 20_000_000
 DOT_LEVELS = 1_000

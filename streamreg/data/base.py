@@ -139,6 +139,8 @@ class Source(ABC):
     kinds: Mapping[str, Kind]
     # The columns that hold a pandas index.
     index_columns: frozenset[str]
+    # The columns that are dictionaries, or were before pandas wrote them.
+    categorical: frozenset[str] = frozenset()
 
     @abstractmethod
     def scan(self, columns: Sequence[str], *, by_partition: bool = False) -> Scan:

@@ -77,6 +77,17 @@ def index_columns(schema: Any) -> frozenset[str]:
     return frozenset(name for name in (*named, *unnamed) if isinstance(name, str) and name in present)
 
 
+def categorical(schema: Any) -> frozenset[str]:
+    """Parquet gives a dictionary of numbers back as plain numbers, but pandas notes what it wrote."""
+    try:
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        noted = {column["name"] for column in described if column["pandas_type"] == "categorical"}
+    except (ValueError, KeyError, TypeError):
+        noted = set()
+    found = zip(schema.names, schema.types)
+    return frozenset(name for name, kind in found if name in noted or isinstance(kind, pa.DictionaryType))
+
+
 def require_unique(names: Collection[str], origin: str) -> None:
     if len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]

@@ -32,6 +32,7 @@ class Frame(ABC):
 
     kinds: Mapping[str, Kind]
     index_columns: frozenset[str] = frozenset()
+    categorical: frozenset[str] = frozenset()
     n_rows: int
 
     @abstractmethod
@@ -51,7 +52,7 @@ class ArrowFrame(Frame):
         columns.require_unique(schema.names, ORIGIN)
         self._columns, self.n_rows = dict(zip(schema.names, table.columns)), table.num_rows
         self.kinds = dict(zip(schema.names, map(columns.kind_of, schema.types)))
-        self.index_columns = columns.index_columns(schema)
+        self.index_columns, self.categorical = columns.index_columns(schema), columns.categorical(schema)
 
     def arrays(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: self._columns[name] for name in names}
@@ -89,6 +90,7 @@ class PandasFrame(Frame):
         self._numbers = {name: number for number, name in enumerate(names)}
         self._dtypes = frame.dtypes.tolist()
         self.kinds = {name: self._kind(number) for number, name in enumerate(names)}
+        self.categorical = frozenset(n for n, kind in zip(names, self._dtypes) if hasattr(kind, "categories"))
 
     def _kind(self, number: int) -> Kind:
         dtype = self._dtypes[number]

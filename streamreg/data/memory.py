@@ -121,6 +121,7 @@ class FrameSource(Source):
     def __init__(self, frame: Frame, filters: Any, salt: int) -> None:
         self._frame, self._salt = frame, salt
         self.kinds, self.index_columns = frame.kinds, frame.index_columns
+        self.categorical = frame.categorical
         self._filter = None
         if (expression := where.to_expression(filters)) is not None:
             self._filter = where.bind(expression, self._filter_types(expression), self.kinds)

@@ -43,6 +43,7 @@ class ParquetSource(Source):
         self._types = self._column_types(listing.columns)
         self.kinds = {name: columns.kind_of(kind) for name, kind in self._types.items()}
         self.index_columns = frozenset().union(*(columns.index_columns(one.schema) for one in self._layouts))
+        self.categorical = frozenset().union(*(columns.categorical(one.schema) for one in self._layouts))
         self._filter = None
         if expression is not None:
             types = {name: self._types[name] for name in where.mentioned(expression, self._types)}

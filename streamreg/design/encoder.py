@@ -149,8 +149,22 @@ class Encoder:
             np.minimum(census.low, first - reach),
             np.maximum(census.high, first + reach),
         )
+        self._check_magnitudes(block, np.maximum(np.abs(first), reach))
         if self.target is not None and self.target.labelled:
             self._count_labels(block, rows.label)
+
+    def _check_magnitudes(self, block: Block, sizes: Floats) -> None:
+        design = self.design
+        names = [design.dense[j].name for j in np.flatnonzero(sizes > limits.MAGNITUDE)]
+        others = [(design.formula.target, block.y), (design.offset, block.offset)]
+        for source, numbers in (*others, *zip(design.slots, block.slot_values.T)):
+            if source and numbers is not None and max(numbers.max(), -numbers.min()) > limits.MAGNITUDE:
+                names.append(source.name)
+        if names:
+            raise LimitError(
+                f"{names[0]!r} has values beyond {limits.MAGNITUDE:g}, whose squares overflow. Rescale it or, "
+                "if they stand for missing values, leave those rows out with `where`."
+            )
 
     def _count_labels(self, block: Block, label: Callable[[float], Any]) -> None:
         assert block.y is not None
@@ -248,7 +262,7 @@ class _Rows:
         if (infinite := np.isinf(numbers)).any():
             what = (
                 "an infinite value"
-                if (name,) == columns
+                if name in self.batch.columns
                 else "an infinite or undefined value, such as log(0),"
             )
             raise DataError(

@@ -1,5 +1,6 @@
 """Wilkinson notation: from text to an ordered list of terms."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -64,18 +65,23 @@ class Formula:
     intercept: bool
     dotted: tuple[str, ...]  # Text columns that only `.` brought in.
     skipped: tuple[str, ...]  # Columns that `.` could not use.
+    categorical: tuple[str, ...] = ()  # Columns of numbers that came as dictionaries, and so have levels.
 
 
-def plain(name: str, kind: Kind | None = None) -> Variable:
+def plain(name: str, factor: bool = False) -> Variable:
     """The variable that is just this column."""
-    return Variable("`Intercept`" if name == "Intercept" else name, column(name), factor=kind == "text")
+    return Variable("`Intercept`" if name == "Intercept" else name, column(name), factor=factor)
 
 
 def parse_formula(
-    text: str, kinds: Mapping[str, Kind], reserved: Iterable[str] = (), unusable: Iterable[str] = ()
+    text: str,
+    kinds: Mapping[str, Kind],
+    reserved: Iterable[str] = (),
+    unusable: Iterable[str] = (),
+    categorical: Iterable[str] = (),
 ) -> Formula:
     """`.` stands for the columns of `kinds` but the target's and the `reserved`, and skips the `unusable`."""
-    return _FormulaParser(text, kinds, set(reserved), set(unusable)).formula()
+    return _FormulaParser(text, kinds, set(reserved), set(unusable), set(categorical)).formula()
 
 
 def parse_variable(text: str, kinds: Mapping[str, Kind]) -> Variable:
@@ -93,9 +99,13 @@ _ONE: frozenset[Variable] = frozenset()
 
 
 class _FormulaParser(Parser):
-    def __init__(self, text: str, kinds: Mapping[str, Kind], reserved: set[str], unusable: set[str]) -> None:
+    def __init__(
+        self, text: str, kinds: Mapping[str, Kind], reserved: set[str], unusable: set[str], coded: set[str]
+    ) -> None:
         super().__init__(text)
         self.kinds, self.reserved = kinds, reserved
+        self.categorical = {name for name in coded if kinds.get(name) == "number"}
+        self.levelled = self.categorical | {name for name, kind in kinds.items() if kind == "text"}
         self.unusable = unusable | {name for name, kind in kinds.items() if kind in ("temporal", "nested")}
         self.named: set[str] = set()
         self.spellings: dict[Variable, Variable] = {}
@@ -113,7 +123,7 @@ class _FormulaParser(Parser):
         if not self.accept("~"):
             self.finish()
         self.reserved |= set(target.node.columns)
-        terms = self._sum_of_terms({_ONE: ()})
+        terms = self._recoded(self._sum_of_terms({_ONE: ()}))
         self.finish()
         intercept = terms.pop(_ONE, None) is not None
         if frozenset([target]) in terms:
@@ -128,9 +138,23 @@ class _FormulaParser(Parser):
             replace(target, factor=False),
             tuple(Term(variables) for variables in sorted(terms.values(), key=len)),
             intercept,
-            dotted=tuple(name for name in unnamed if self.kinds[name] == "text"),
+            dotted=tuple(name for name in unnamed if name in self.levelled),
             skipped=tuple(name for name in unnamed if name in self.unusable),
+            categorical=tuple(sorted(self.categorical)),
         )
+
+    def _recoded(self, terms: _Terms) -> _Terms:
+        """Where a column that `.` brings in is also written as C(column, ...), that is its coding."""
+        if self.dot is None:
+            return terms
+        codings = {
+            bare: variable
+            for variable in self.spellings
+            if variable.factor and not variable.bins and not variable.edges and frozenset([variable]) in terms
+            if (bare := Variable(variable.name, variable.node, factor=True)) not in self.spellings
+        }
+        changed = (tuple(dict.fromkeys(codings.get(v, v) for v in term)) for term in terms.values())
+        return {frozenset(term): term for term in changed} if codings else terms
 
     def _sum_of_terms(self, terms: _Terms) -> _Terms:
         sign = self.accept("+", "-") or "+"
@@ -140,6 +164,8 @@ class _FormulaParser(Parser):
                 sign = "+" if sign == "-" else "-"
             else:
                 operand = {_ONE: ()} if self.accept("1") else self._crossing()
+            if self.depth and sign == "-" and _ONE in operand:
+                self.fail("remove the intercept outside the parentheses")
             self._spend(len(operand))
             for key, variables in operand.items():
                 _ = terms.setdefault(key, variables) if sign == "+" else terms.pop(key, None)
@@ -164,15 +190,24 @@ class _FormulaParser(Parser):
         if self.accept("."):
             if self.dot is None:
                 left_out = self.reserved | self.unusable
-                found = (plain(name, kind) for name, kind in self.kinds.items() if name not in left_out)
+                found = (plain(name, name in self.levelled) for name in self.kinds if name not in left_out)
                 self.dot = {frozenset([variable]): (variable,) for variable in found}
-            return self.dot
+            return self._power(self.dot)
         if self.accept("("):
             terms = self.nested(lambda: self._sum_of_terms({}))
             self.expect(")")
-            return terms
+            return self._power(terms)
         variable = self._variable()
         return {frozenset([variable]): (variable,)}
+
+    def _power(self, terms: _Terms) -> _Terms:
+        """(a + b + c)^2 is the terms and their interactions in pairs."""
+        if not self.accept("^", "**"):
+            return terms
+        degree = self.literal()
+        if not isinstance(degree, int) or not 1 <= degree <= limits.FORMULA_DEGREE or len(terms) < 2:
+            self.fail("(a + b + c)^2 adds interactions; for the power of a number, write I(x^2)")
+        return functools.reduce(self._crossed, [terms] * degree)
 
     def _crossed(self, left: _Terms, right: _Terms) -> _Terms:
         terms = dict(left)
@@ -208,7 +243,7 @@ class _FormulaParser(Parser):
         name = node.columns[0]
         if name not in self.kinds:
             raise unknown_column(name, self.kinds)
-        return plain(name, self.kinds[name])
+        return plain(name, name in self.levelled)
 
     def _factor(self) -> Variable:
         binned = self.token.text == "bin"

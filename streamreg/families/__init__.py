@@ -26,7 +26,7 @@ def resolve_family(family: str | Family, link: str | None = None) -> Family:
             raise OptionError(
                 f"The {family} family has a parameter: write family=sr.{family.title()}(...)."
             ) from None
-    if link is not None and link not in family.links:
+    if link is not None and not (isinstance(link, str) and link in family.links):
         raise OptionError(
             f"The {family.name} family's link is {' or '.join(map(repr, family.links))}; got {link!r}."
         )

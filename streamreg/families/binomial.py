@@ -29,8 +29,8 @@ class Binomial(Family):
 
     def outcome(self, census: Census, target: str, event: Any) -> Outcome:
         labels = sorted(census.labels)
-        if all(not isinstance(label, str) and 0 <= label <= 1 for label in labels) and any(
-            0 < p < 1 for p in labels
+        if all(not isinstance(label, str) and 0 <= label <= 1 for label in labels) and (
+            census.many_labels or any(0 < p < 1 for p in labels)
         ):
             return Outcome((0, 1), _event(event, [0, 1], target))
         if len(labels) != 2 or census.many_labels:
@@ -40,7 +40,8 @@ class Binomial(Family):
                 else "Check `where` and the data."
             )
             raise DataError(
-                f"The target {target!r} has {describe(census)}, but a {self.name} model needs two, or proportions. {remedy}"
+                f"The target {target!r} has {describe(census)}, but a {self.name} model needs two, "
+                f"or proportions from 0 to 1. {remedy}"
             )
         return Outcome(
             tuple(labels), _event(event, labels, target), () if labels == [0, 1] else numbers_for(labels)

@@ -39,7 +39,8 @@ class Conditional(Binomial):
             raise OptionError("A conditional model has no intercept, so it needs at least one term.")
 
     def outcome(self, census: Census, target: str, event: Any) -> Outcome:
-        if any(not isinstance(label, str) and 0 < label < 1 for label in census.labels):
+        fractions = [label for label in census.labels if not isinstance(label, str) and 0 < label < 1]
+        if census.many_labels or (fractions and min(census.labels) >= 0 and max(census.labels) <= 1):
             raise DataError(
                 f"The target {target!r} has {describe(census)}. A conditional model needs cases and controls."
             )

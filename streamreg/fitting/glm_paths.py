@@ -124,9 +124,8 @@ class _PathFit:
         wanted = tuple(Wanted(point, by_fold=by_fold) for point in points)
         found = problem.on_all(replace(self.tracker.request(tracks), hessians=wanted, powers=True), "path")
         fitted = float(problem.deviance(np.nanmin(without(found.loss, ALL)))) / problem.n_observations
-        self.training = Training.of(
-            problem, found, max(fitted, 1e-12 * problem.mean_information) if problem.family.dispersed else 1.0
-        )
+        dispersion = max(fitted, 1e-12 * problem.typical_dispersion) if problem.family.dispersed else 1.0
+        self.training = Training.of(problem, found, dispersion)
         if problem.spec.cv is not None:
             require_folds(self.training.folds, problem.spec.cv)
         for one in wanted:

@@ -35,7 +35,8 @@ def make_design(spec: Spec, source: Source) -> Design:
         cv and cv.column,
         *(offset.node.columns if offset else ()),
     ]
-    formula = parse_formula(spec.formula, kinds, [name for name in named if name], source.index_columns)
+    reserved = [name for name in named if name]
+    formula = parse_formula(spec.formula, kinds, reserved, source.index_columns, source.categorical)
     formula = code_terms(formula, absorbed=spec.strata is not None)
     frequency = spec.weight_type == "frequency"
     design = Design(formula, kinds, spec.weights, frequency, offset, spec.strata, cluster, cv, spec.missing)

@@ -98,6 +98,11 @@ class Problem:
         """Of a row, under the null model: the scale of the Hessian."""
         return float(self.family.information(self._typical_eta[None]).mean())
 
+    @property
+    def typical_dispersion(self) -> float:
+        """A guess that follows the units of the target and of the weights."""
+        return self.mean_information * self.weight / self.n_observations if self.family.dispersed else 1.0
+
     @cached_property
     def null_intercept(self) -> float:
         if not self.layout.design.intercept:

@@ -24,8 +24,9 @@ def checked_spec(spec: Spec) -> Spec:
     _check_type("solver", spec.solver, IRLS | SGD, "sr.IRLS(...) or sr.SGD(...)")
     if spec.weight_type != "precision" and spec.weights is None:
         raise OptionError("`weight_type` describes `weights`. Name that column too.")
-    if not isinstance(spec.cov, Cluster):
-        check_choice("cov", spec.cov, (*COVARIANCES, "sr.Cluster(column)"))
+    if not isinstance(spec.cov, Cluster) and not (isinstance(spec.cov, str) and spec.cov in COVARIANCES):
+        named = ", ".join(map(repr, COVARIANCES))
+        raise OptionError(f"`cov` is one of {named}, or sr.Cluster(column); got {spec.cov!r}.")
     if spec.cov != "classical" and (spec.penalty is not None or isinstance(spec.solver, SGD)):
         raise OptionError("A model with a penalty or from SGD has estimates only. Leave `cov` out.")
     if spec.cov == "HC3" and spec.family.grouped:

@@ -17,7 +17,7 @@ from streamreg.design.layout import make_layout
 from streamreg.families.base import Family, Outcome, weighted_sum
 from streamreg.families.labels import numbers_for
 from streamreg.fitting.preparation import centres, require_rows
-from streamreg.passes.rows import Reader, recoded
+from streamreg.passes.rows import Reader, recoded, require_whole_strata
 from streamreg.passes.runner import Runner
 from streamreg.result import Spec, Totals
 from streamreg.stats.moments import typical
@@ -104,6 +104,7 @@ def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete
         assert joined.groups is not None
         in_order = (joined.groups[1:] >= joined.groups[:-1]).all()
         blocks = [joined if in_order else joined[np.argsort(joined.groups)]]
+        require_whole_strata(blocks[0], reader.layout.design)
     return Survey(findings.census, reader, _totals(findings, reader.family, reader.outcome), blocks, complete)
 
 

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.arrays import Bools, Floats
+from streamreg.arrays import Bools, Floats, Ints
+from streamreg.design.block import Block
+from streamreg.families.base import weighted_sum
 from streamreg.fitting.irls import variance_unit
 from streamreg.fitting.problem import Problem
 from streamreg.passes.rows import KeptRows, Rows
 from streamreg.penalties.elastic import ElasticNet
 from streamreg.solvers.proximal import Followed, Local, Objective, follow
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
+from streamreg.stats.moments import typical
 
 _WORKING_SETS_FROM = 200  # Numbers in the design.
 
@@ -47,8 +50,24 @@ class Training:
         mean, square = without(self.powers, fold) / self.weight(fold)
         deviations = np.sqrt(np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0.0))
         layout = self.problem.layout
-        deviations[layout.dense_columns] *= deviations[layout.dense_columns] > 4e-16 * np.abs(layout.centre)
+        dense = layout.dense_columns
+        far = np.flatnonzero(deviations[dense] < 1e-5 * np.abs(mean[dense]))
+        if len(far) and not layout.centre.any():
+            deviations[dense[far]] = self._sampled_deviations(fold, far)
+        deviations[dense] *= deviations[dense] > 4e-16 * np.abs(layout.centre)
         return np.asarray(deviations)
+
+    def _sampled_deviations(self, fold: int, numbers: Ints) -> Floats:
+        """Without an intercept nothing is centred, and squares far from zero lose the spread."""
+        blocks = self.problem.sample.blocks
+        rows = Block.join([replace(block, numbers=block.numbers.select(numbers)) for block in blocks])
+        if fold != ALL:
+            rows = rows[np.flatnonzero(rows.folds != np.uint64(fold))]
+        if not weighted_sum(1.0, rows):
+            return np.zeros(len(numbers))
+        x = rows.numbers.centred(typical(rows.numbers)).T
+        mean, square = (weighted_sum(x**power, rows)[1:] / weighted_sum(1.0, rows) for power in (1, 2))
+        return np.asarray(np.sqrt(np.maximum(square - mean**2, 0.0)))
 
     @property
     def factors(self) -> Floats:
@@ -125,6 +144,4 @@ def surveyed(problem: Problem) -> Training:
     request = Request(
         problem.scope, np.zeros((0, *problem.shape)), by_fold=problem.spec.cv is not None, powers=True
     )
-    return Training.of(
-        problem, problem.on_sample(request), problem.mean_information if problem.family.dispersed else 1.0
-    )
+    return Training.of(problem, problem.on_sample(request), problem.typical_dispersion)

@@ -10,6 +10,7 @@ import numpy as np
 from streamreg.data.base import Batch, Scan
 from streamreg.design.block import Block
 from streamreg.design.census import Census
+from streamreg.design.design import Design
 from streamreg.design.encoder import Encoder
 from streamreg.design.layout import Layout
 from streamreg.design.texts import listed
@@ -53,6 +54,7 @@ class Reader:
         y = self.family.response(block.y, self.outcome)
         if y is not block.y and np.isnan(y).any():
             raise self._unknown_label(batch, block, int(np.argmax(np.isnan(y))))
+        require_whole_strata(block, self.layout.design)
         return replace(block, y=y)
 
     def _unknown_label(self, batch: Batch, block: Block, row: int) -> DataError:
@@ -108,6 +110,18 @@ class KeptRows:
         if len(self._shares) == 1:
             return reduce(iter(self._shares[0]))
         return functools.reduce(merge, self.runner.map(self._shares, lambda share: reduce(iter(share))))
+
+
+def require_whole_strata(block: Block, design: Design) -> None:
+    """Raise if the user's folds split a stratum. The rows of each are consecutive."""
+    column = design.cv and (design.cv.column or design.cv.by)
+    if not column or design.strata is None or block.groups is None or block.folds is None:
+        return
+    if ((block.groups[1:] == block.groups[:-1]) & (block.folds[1:] != block.folds[:-1])).any():
+        raise DataError(
+            f"Column {column!r} varies within a stratum of {design.strata!r}, but strata stay whole. "
+            "Take the folds from a column that is constant within strata, or use plain sr.CV()."
+        )
 
 
 def recoded(blocks: Sequence[Block], census: Census, reader: Reader) -> list[Block]:

@@ -87,8 +87,8 @@ class Newton:
                 if answer is not None:
                     return answer
             trial, evaluations = self._search(point, step, evaluations)
-            if trial is None:
-                return Solution("unfinished", point, factor, step)
+            if trial is None:  # A Hessian turns singular where some rows are predicted perfectly.
+                return Solution("unfinished" if whole else "separated", point, factor, direction)
             point, previous = trial, decrement
 
     def movement(self, step: Floats) -> float:
