@@ -18,9 +18,9 @@ Fetch = Callable[[], Any]
 class Spool:
     """Its file has no name, so that nothing is left however the process ends. Threads may share it."""
 
-    def __init__(self, what: str, remedy: str) -> None:
+    def __init__(self, what: str, remedy: str, expected_bytes: int = 0) -> None:
         self._what, self._remedy = what, remedy
-        self._room = limits.KEEP_BYTES // 2
+        self._room = limits.KEEP_BYTES // 2 if expected_bytes <= limits.KEEP_BYTES // 2 else 0
         self._file: IO[bytes] | None = None
         self._size = 0
         self._lock = threading.Lock()

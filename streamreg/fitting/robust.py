@@ -132,7 +132,7 @@ class _Clusters:
         return meat
 
     def keys(self, batch: Batch, block: Block) -> Ints:
-        return _kept(as_keys(batch.columns[self.column])[0], block)
+        return np.asarray(_kept(as_keys(batch.columns[self.column])[0], block))
 
     def _add(self, meat: ClusterMeat, block: Block, split: Ints | None, given: bool) -> None:
         assert block.groups is not None

@@ -8,6 +8,8 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import pyarrow as pa
+
 from streamreg import limits
 from streamreg.data.base import Chunk
 from streamreg.errors import ClusterError, LimitError
@@ -16,6 +18,7 @@ from streamreg.passes.tasks import Cancelled, Graph, Site
 from streamreg.version import __version__
 
 IDLE_BYTES = 300 * limits.MB  # A worker with our imports and no data.
+SPILL_SHARE = 0.6  # Of its memory limit, at which a worker starts to spill results to disk.
 PAUSE_SHARE = 0.8  # Of its memory limit, at which Dask pauses a worker.
 PATIENCE = 20.0  # Seconds without a worker that can work; Dask's config `streamreg.patience` overrides it.
 CHECK_EVERY = 1.0
@@ -27,6 +30,14 @@ _MORE_MEMORY = "Give the workers more memory or fewer threads, or write the data
 
 def _room(memory_limit: int) -> int:
     return max(int(PAUSE_SHARE * memory_limit) - IDLE_BYTES, memory_limit // 10)
+
+
+def _release_if_short(memory_limit: int | None) -> None:
+    """Arrow keeps freed memory for later, which Dask would count against the worker until it paused it."""
+    import psutil
+
+    if memory_limit and psutil.Process().memory_info().rss > SPILL_SHARE * memory_limit:
+        pa.default_memory_pool().release_unused()
 
 
 class _Guard:
@@ -75,7 +86,10 @@ class WorkerSite(Site):
         spare = cores // max(1, min(cores, budget // size))
         blas = spare if self._n_columns >= threads.BLAS_COLUMNS else 1
         with _guard.hold(size, budget, lambda: self.advance(0)), threads.limit_blas(blas):
-            yield spare
+            try:
+                yield spare
+            finally:
+                _release_if_short(limit)
 
     def advance(self, n_rows: int) -> None:
         from distributed import get_worker

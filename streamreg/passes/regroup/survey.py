@@ -87,7 +87,7 @@ class Survey:
 
 
 def survey(scan: Scan, column: str, runner: Runner) -> Survey:
-    most = limits.BUCKET_BYTES // 8 // len(scan.chunks)
+    most = 2 * limits.BUCKET_BYTES // 8 // len(scan.chunks)
     found = runner.each(scan.only(column), partial(_survey_chunk, Grouping(column), most), "finding groups")
     runs, samples, origins = zip(*found)
     batch = scan.peek()
