@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import operator
 import os
 import posixpath
 import re
@@ -16,11 +17,12 @@ from streamreg.data.filesystem import Options, Store, concurrently, is_url, reda
 from streamreg.errors import DataError
 
 _DIGITS = re.compile(r"([0-9]+)")
+_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Entry:
-    """A file as it was listed."""
+    """A file as it was listed. It is never changed, but a frozen record takes four times as long to make."""
 
     path: str  # Absolute, or a URL without credentials.
     keys: hive.Keys
@@ -120,7 +122,9 @@ def _find(path: str, options: Options) -> _Found:
         raise unreadable(redact(path if is_url(path) else error.filename or path), error) from None
     if not found.entries:
         raise DataError(f"There are no Parquet files in {redact(path)}. Check the path.")
-    found.entries.sort(key=_natural_order)
+    paths = "\0".join(entry.path for entry in found.entries)
+    padded = len(set(paths.translate(_ZEROS).split("\0"))) == 1  # Then text sorts as its numbers do.
+    found.entries.sort(key=operator.attrgetter("path") if padded else _natural_order)
     return found
 
 
@@ -224,6 +228,8 @@ def _keys_between(found: list[_Found]) -> set[str]:
 
 
 def _with_keys(found: list[_Found], outer: set[str]) -> tuple[Entry, ...]:
+    if len(found) == 1 and not any("=" in file.path or "?" in file.location for file in found[0].entries):
+        return tuple(found[0].entries)
     entries: dict[str, Entry] = {}
     for base, files, _ in found:
         above = [name for name in hive.key_folders(base.replace(os.sep, "/")) if _key_names(name) & outer]

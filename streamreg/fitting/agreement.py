@@ -40,7 +40,8 @@ def _check_options(first: Result, other: Result) -> None:
             shown = (getattr(value, "title", None) if name == "family" else value for value in (ours, theirs))
             ours, theirs = (getattr(value, "name", value) if name == "offset" else value for value in shown)
             raise OptionError(
-                f"The models differ in `{name}`: {ours!r} and {theirs!r}. Merge models fitted with the same options."
+                f"The models differ in `{name}`: {ours!r} and {theirs!r}. Merge models fitted with the same "
+                "options."
             )
 
 

@@ -1,7 +1,7 @@
 """What a penalised model knows of each fold's rows, as if a pass had read them at any coefficients.
 
-Near the chosen point that is the fold's quadratic. Further along the path the model itself mends the quadratic:
-at each of its points the loss is known, and so, from the optimality conditions, is the gradient.
+Near the chosen point that is the fold's quadratic. Further along the path the model itself mends the
+quadratic: at each of its points the loss is known, and so, from the optimality conditions, is the gradient.
 """
 
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,8 @@ from streamreg.stats.derivatives import ALL, Derivatives, Request
 
 class FoldSummaries:
     def __init__(self, earlier: Earlier, layout: Layout, values: Floats) -> None:
-        """`values` are the alphas or sizes of the new path; each is mended by the nearest point of the old."""
+        """`values` are the alphas or sizes of the new path; each is mended by the nearest point of the
+        old."""
         result, self._change = earlier.result, earlier.change
         assert result.quadratic is not None and result.path is not None
         self._at, self._hessian = result.quadratic.at.ravel(), result.quadratic.hessian
@@ -134,8 +135,9 @@ def _gradient_gaps(result: Result, points: Floats) -> Floats:
         bent, np.diag(quadratic.hessian), out=np.zeros_like(bent), where=(signs != 0) & (l1 > 0)
     )
     proportions = np.clip(_dots(known, gaps) / np.maximum(_dots(known, bent), 1e-300), -0.5, 2.0)
-    guesses = np.clip(gradient + proportions[:, None] * bent, -l1, l1) - gradient
-    return np.where(signs != 0, gaps, guesses)
+    guesses = proportions[:, None] * bent
+    guesses[:-1] += ((gaps - guesses) * (signs != 0))[1:]  # A term about to enter is known at the next point.
+    return np.where(signs != 0, gaps, np.clip(gradient + guesses, -l1, l1) - gradient)
 
 
 def _carried_powers(powers: Floats, weights: Floats, old: Layout, new: Layout) -> Floats:

@@ -1,4 +1,5 @@
-"""Updating and merging models that need iteration: from their summaries while that is accurate, else from rows."""
+"""Updating and merging models that need iteration: from their summaries while that is accurate, else from
+rows."""
 
 import functools
 import math
@@ -70,8 +71,8 @@ def _check_labels(result: Result, new: Census, both: Census) -> None:
         known = result.family.response(np.array(numbers_for(labels)), result.outcome)
         for label in np.array(labels, object)[np.isnan(known)]:
             raise DataError(
-                f"The target {target!r} has the label {label!r} in the new rows, which is not one of the model's "
-                "classes. Leave those rows out with `where`, or make a fresh fit on all the data."
+                f"The target {target!r} has the label {label!r} in the new rows, which is not one of the "
+                "model's classes. Leave those rows out with `where`, or make a fresh fit on all the data."
             )
         result.family.outcome(both, target, result.spec.event)
 
@@ -147,15 +148,17 @@ def _guarded(
         if again.obstacle is None:
             return exactly(again.results[0])
         raise DataError(
-            f"The old rows must be read again, as {reason}, but {again.obstacle}. Make a fresh fit on all the data."
+            f"The old rows must be read again, as {reason}, but {again.obstacle}. Make a fresh fit on all "
+            "the data."
         ) from None
     error = result.extra["update_error"]
     if not approximate and (not error <= TOLERATED or _may_split_strata(result)) and again.obstacle is None:
         return exactly(result)
     if not approximate and not error <= TOLERATED:
         raise DataError(
-            f"The data have drifted, or are few: a summary of the old rows could be off by {error:.2g} standard "
-            f"errors, and {again.obstacle}. Restore the files, fit again, or accept that with approximate=True."
+            f"The data have drifted, or are few: a summary of the old rows could be off by {error:.2g} "
+            f"standard errors, and {again.obstacle}. Restore the files, fit again, or accept that with "
+            "approximate=True."
         )
     result = replace(result, notes=(*result.notes, *notes, _note(result)))
     return result if spec.cov == "classical" else estimates_only(result, str(again.obstacle))

@@ -66,25 +66,20 @@ def new_files(held: Holdings, listing: FileList, wanted: FileList, where: Any) -
 
     `where` is the filter that they will be read with.
     """
-    found = held.recognise(listing.entries)
-    stale = _stale(held, found, wanted, where)
-    found = {number: entry for number, entry in found.items() if number not in stale}
+    found, files = held.recognise(listing.entries), list(held.files)
+    for number in (stale := _stale(held, found, wanted, where)):
+        del found[number]
     taken = {entry.path for entry in found.values()}
     new = [entry for entry in wanted.entries if entry.path not in taken]
-    if new and len(found) < len(held.files):
+    if new and len(found) < len(files):
         _check_absent(held, found, listing, new)
         paths = {entry.path for entry in new}
-        stale |= {number for number, file in enumerate(held.files) if file.empty and file.path in paths}
-    files = (
-        refreshed(file, found.get(number)) for number, file in enumerate(held.files) if number not in stale
-    )
-    return replace(held, files=tuple(files)), wanted.select(new)
-
-
-def refreshed(record: FileRecord, entry: Entry | None) -> FileRecord:
-    if entry is None or (entry.path == record.path and entry.stamp == record.stamp):
-        return record
-    return replace(record, path=entry.path, stamp=entry.stamp)
+        stale |= {number for number, file in enumerate(files) if file.empty and file.path in paths}
+    for number, entry in found.items():
+        if entry.stamp != files[number].stamp or entry.path != files[number].path:
+            files[number] = replace(files[number], path=entry.path, stamp=entry.stamp)
+    kept = (file for number, file in enumerate(files) if number not in stale) if stale else files
+    return replace(held, files=tuple(kept)), wanted.select(new)
 
 
 def _stale(held: Holdings, found: dict[int, Entry], wanted: FileList, where: Any) -> set[int]:
@@ -114,8 +109,9 @@ def _check_absent(held: Holdings, found: dict[int, Entry], listing: FileList, ne
             rivals = (by_keys[record.keys],) if record.keys in by_keys else by_keys.values()
             if rival := next((entry for entry in rivals if same_partition(record, entry)), None):
                 raise DataError(
-                    f"{path} has gone, and unknown files such as {rival.path} took its place, so its rows might "
-                    "count twice. If they hold only new rows, give those files by name; otherwise fit again."
+                    f"{path} has gone, and unknown files such as {rival.path} took its place, so its rows "
+                    "might count twice. If they hold only new rows, give those files by name; otherwise fit "
+                    "again."
                 )
 
 
@@ -125,7 +121,7 @@ def _expected_paths(held: Holdings, found: dict[int, Entry]) -> Iterator[tuple[F
     for number, entry in found.items():
         record = held.files[number]
         if record.path != entry.path and not record.empty and (n := shared_ending(record.path, entry.path)):
-            moves[record.path[: 1 - n]].add(entry.path[: 1 - n])
+            moves[record.path[: 1 - n]].add(entry.path[: 1 - n])  # Each ends in a separator.
     for number, record in enumerate(held.files):
         if number not in found and not record.empty:
             yield record, record.path
@@ -141,7 +137,8 @@ def rewritten(path: str) -> DataError:
 
 
 def held_files(held: Holdings, listing: FileList) -> dict[int, Entry]:
-    """As `Holdings.recognise`, where every file must be held. Entries get the keys that they were read with."""
+    """As `Holdings.recognise`, where every file must be held. Entries get the keys that they were read
+    with."""
     found = held.recognise(listing.entries)
     taken = {entry.path for entry in found.values()}
     for path in (entry.path for entry in listing.entries if entry.path not in taken):

@@ -19,6 +19,7 @@ from streamreg.fitting.aliasing import keep_aliased_zero, rounding_noise
 from streamreg.fitting.preparation import centres, require_rows
 from streamreg.passes.rows import KeptRows, Reader, Rows, StreamedRows, recoded
 from streamreg.passes.runner import Runner
+from streamreg.passes.threads import BLAS_COLUMNS, limit_blas
 from streamreg.result import Result, Spec
 from streamreg.solvers.factor import EPSILON, Factor, cholesky, from_triangle
 from streamreg.stats import triangle
@@ -97,7 +98,9 @@ def solve(
         null_deviance, null_deviance, moments=squares.folds, y_centre=y_centre,
     )  # fmt: skip
     if spec.penalty is None:
-        return _unpenalised(unsolved, total.about(centre), refine)
+        # On a small matrix, the thread pools of NumPy's and SciPy's BLAS only wait for each other.
+        with limit_blas(1 if layout.size < BLAS_COLUMNS else runner.threads):
+            return _unpenalised(unsolved, total.about(centre), refine)
     if spec.cv is not None and spec.cv.metric == "mae" and rows is None:
         raise OptionError('The metric "mae" needs the rows. Use "mse", or fit again.')
     return linear_paths.penalised(

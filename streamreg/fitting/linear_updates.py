@@ -138,6 +138,6 @@ def without_row_metric(spec: Spec, again: Rereading, metric: str) -> tuple[Spec,
     """With a metric that sums can give in place of one that needs the rows, and a note of it."""
     if spec.cv is None or spec.cv.metric in ("deviance", metric):
         return spec, []
-    note = f"The metric {spec.cv.metric!r} needs the rows, and {again.obstacle}, so {metric!r} chose the penalty."
+    note = f"The metric {spec.cv.metric!r} needs the rows, and {again.obstacle}. It is now {metric!r}."
     warn(note)
     return replace(spec, cv=replace(spec.cv, metric=metric)), [note]

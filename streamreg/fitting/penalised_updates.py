@@ -1,7 +1,7 @@
 """A penalised path and its cross-validation, from new rows and the summaries of each fold's earlier rows.
 
-Every point of the old path takes proximal Newton steps, all in the same passes and with the Hessian at the chosen
-point. Each fold's fit is one more step, and its held-out loss a quadratic in that step.
+Every point of the old path takes proximal Newton steps, all in the same passes and with the Hessian at the
+chosen point. Each fold's fit is one more step, and its held-out loss a quadratic in that step.
 """
 
 import functools
@@ -21,8 +21,9 @@ from streamreg.fitting.grids import Fitted, alpha_grid, default_grid
 from streamreg.fitting.training import Training, without
 from streamreg.penalties.subset import BestSubset
 from streamreg.result import Curve, Path, Result
+from streamreg.solvers.descent import Standardised
 from streamreg.solvers.factor import cholesky
-from streamreg.solvers.proximal import Local, Minimiser, Objective
+from streamreg.solvers.proximal import Local, Objective
 from streamreg.stats.curvature import Curvature
 from streamreg.stats.derivatives import ALL, Derivatives, Request
 
@@ -32,7 +33,8 @@ _PRECISION = 1e-3  # Standard errors.
 
 
 class FoldsSummarised(Continued):
-    """Passes come back with each fold's earlier rows added; see `FoldSummaries.answer` for what they may ask."""
+    """Passes come back with each fold's earlier rows added; see `FoldSummaries.answer` for what they may
+    ask."""
 
     @property
     def old_path(self) -> Path:
@@ -82,7 +84,8 @@ def solve(problem: FoldsSummarised) -> tuple[Result, bool]:
 
 @dataclass(frozen=True)
 class _Sums:
-    """One pass: the loss and gradient of each fold at `centre` and at each point, and the Hessian at `centre`."""
+    """One pass: the loss and gradient of each fold at `centre` and at each point, and the Hessian at
+    `centre`."""
 
     training: Training
     centre: Floats
@@ -132,20 +135,23 @@ class _Sums:
         return alpha_grid(self.training, first.gradient + first.hessian @ (free - first.coef))[: len(values)]
 
     def stepped(self, fold: int, values: Floats, damping: Floats, warm: Floats | None = None) -> Floats:
-        """The path of the rows without a fold. A Hessian that is too flat for a point is `damping` times steeper."""
+        """The path of the rows without a fold. A Hessian that is too flat for a point is `damping` times
+        steeper."""
         objective, (centre, *points) = self.training.objective(fold), self._models(fold)
         points = [replace(point, gradient=point.gradient / steep) for point, steep in zip(points, damping)]
         if isinstance(self.training.problem.spec.penalty, BestSubset):
             supports = self._supports(fold, objective, centre, values)
             others = objective.movable | self._constant(fold)
             return np.array([_on_support(point, on, others) for point, on in zip(points, supports)])
-        minimiser, starts = Minimiser(centre.hessian, objective.movable), self.coef if warm is None else warm
-        starts = np.where(self._constant(fold), 0.0, starts)
-        return np.array(
-            [
-                minimiser.solve(point, objective, alpha, _PRECISION, start)
-                for point, alpha, start in zip(points, values / damping, starts)
-            ]
+        starts = np.where(self._constant(fold), 0.0, self.coef if warm is None else warm)
+        slopes = np.array([point.gradient for point in points]) + (starts - self.coef) @ centre.hessian
+        quadratic, tol = (
+            Standardised.of(centre.hessian, objective.movable),
+            _PRECISION * objective.resolution**0.5,
+        )
+        problems = zip(starts, slopes, (values / damping)[:, None])
+        return np.vstack(
+            [quadratic.path(b, g, objective.l1, objective.l2, alpha, tol) for b, g, alpha in problems]
         )
 
     def _supports(self, fold: int, objective: Objective, centre: Local, sizes: Floats) -> Sequence[Bools]:

@@ -54,7 +54,7 @@ class Rebasing:
 
     def _number_map(self, old: Design, new: Design) -> Floats:
         """From the one, the numbers and y to the same in the new design."""
-        columns = {frozenset(): 0} | {key_of(term): j for j, term in enumerate(old.dense, 1)}
+        columns = {_Key(): 0} | {key_of(term): j for j, term in enumerate(old.dense, 1)}
         matrix = np.zeros((len(new.dense) + 2, len(old.dense) + 2))
         matrix[0, 0] = matrix[-1, -1] = 1.0
         for row, term in enumerate(new.dense, 1):
@@ -92,7 +92,8 @@ class Rebasing:
         return Squares(self.census, {fold: self.moments(moments) for fold, moments in folds.items()})
 
     def peaks(self, peaks: Sequence[Floats]) -> list[Floats]:
-        """Bounds on the new sums of squares, given the old: of the one, the numbers and y, then of each slot."""
+        """Bounds on the new sums of squares, given the old: of the one, the numbers and y, then of each
+        slot."""
         if not peaks:
             return []
         linear = np.abs(self._numbers)

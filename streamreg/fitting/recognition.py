@@ -1,5 +1,6 @@
 """Knowing a file again by its content and its partition keys, wherever it now lies."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -118,5 +119,5 @@ def _every_key(file: FileRecord | Entry) -> set[tuple[str, str | None]]:
 
 def shared_ending(first: str, second: str) -> int:
     """How many characters two paths end in together, counting whole names only."""
-    ending = os.path.commonprefix([first[::-1], second[::-1]]).replace(os.sep, "/")
-    return len(ending) if first == second else ending.rfind("/") + 1
+    names = (reversed(path.replace(os.sep, "/").split("/")) for path in (first, second))
+    return sum(len(name) + 1 for name, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(*names)))

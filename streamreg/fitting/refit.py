@@ -48,7 +48,7 @@ def at(result: Result, point: Any) -> Result:
 def _by_rule(result: Result, rule: str) -> Result:
     """The rule goes into the options, so that an update follows it too."""
     check_choice("at", rule, ("min", "1se"))
-    curve, cv = result.path and result.path.curve, result.spec.cv
+    curve, cv = None if result.path is None else result.path.curve, result.spec.cv
     if curve is None or cv is None:
         raise OptionError(f"{rule!r} needs cross-validation. Fit with several strengths, or with none given.")
     result = replace(result, spec=replace(result.spec, cv=replace(cv, rule=rule)))
@@ -124,7 +124,8 @@ def _reduced(result: Result, text: str) -> Design:
         *(old.offset.node.columns if old.offset else ()),
     ]
     try:
-        formula = code_terms(parse_formula(text, old.kinds, reserved), absorbed=False)
+        parsed = parse_formula(text, old.kinds, reserved, categorical=old.formula.categorical)
+        formula = code_terms(parsed, absorbed=False)
     except FormulaError as error:
         raise FormulaError(f"{error} `refit` knows only the columns of the fit.") from None
     if formula.target != old.formula.target:

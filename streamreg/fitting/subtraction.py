@@ -1,7 +1,8 @@
 """Taking rows out of the sums, and knowing how many digits that leaves.
 
-A sum that was once P carries a rounding error near eps P for ever. So each diagonal's peak is kept: one array for
-the one, the numbers and y, and one for the cells of each slot. By Cauchy-Schwarz they bound all the other sums.
+A sum that was once P carries a rounding error near eps P for ever. So each diagonal's peak is kept: one array
+for the one, the numbers and y, and one for the cells of each slot. By Cauchy-Schwarz they bound all the other
+sums.
 """
 
 import functools
@@ -76,7 +77,9 @@ def subtract(result: Result, removed: Squares) -> Difference:
     _check_counts(result.census, left.census)
     sizes = left.census.sizes
     before = [sum(parts) for parts in zip(*(_diagonals(one, sizes) for one in result.moments.values()))]
-    peaks = list(map(np.hypot, before, peaks_of(result) or [0.0] * len(before)))
+    peaks = [
+        np.hypot(now, was) for now, was in itertools.zip_longest(before, peaks_of(result), fillvalue=0.0)
+    ]
     folds = {fold: _cleaned(one, peaks, sizes) for fold, one in left.folds.items() if _has_rows(one, peaks)}
     if not folds:
         raise too_few_digits("the weights")
@@ -103,7 +106,8 @@ def not_held() -> DataError:
 
 def too_few_digits(cause: str) -> DataError:
     return DataError(
-        f"Subtracting these rows would leave under nine digits, because of {cause}. Fit again on the rows that stay."
+        f"Subtracting these rows would leave under nine digits, because of {cause}. Fit again on the rows "
+        "that stay."
     )
 
 
@@ -150,7 +154,8 @@ def _beside(shared: Floats, own: Floats) -> Floats:
 
 
 def _roundest(value: float, error: float) -> float:
-    """The number with the fewest digits that is within `error`: a constant such as 0 or 2024 comes back whole."""
+    """The number with the fewest digits that is within `error`: a constant such as 0 or 2024 comes back
+    whole."""
     tries = (0.0, *(float(f"{value:.{digits}e}") for digits in range(17)))
     return next(number for number in tries if abs(number - value) <= error)
 

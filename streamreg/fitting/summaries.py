@@ -1,8 +1,9 @@
 """Rows that are known only by the quadratic expansion of their loss.
 
-Each batch j of rows was expanded about the coefficients a_j of its day. At b its third-order term is missing from
-the gradient, and that grows with q = sum_j (b - a_j)' H_j (b - a_j): the weighted squares of how far the rows'
-linear predictors have moved. q is itself a quadratic in b, so its value and half its gradient are carried along.
+Each batch j of rows was expanded about the coefficients a_j of its day. At b its third-order term is missing
+from the gradient, and that grows with q = sum_j (b - a_j)' H_j (b - a_j): the weighted squares of how far the
+rows' linear predictors have moved. q is itself a quadratic in b, so its value and half its gradient are
+carried along.
 """
 
 import functools
@@ -94,7 +95,8 @@ def summary_of(result: Result) -> Summary:
 
 
 def change_to(result: Result, layout: Layout) -> Any:
-    """The sparse matrix that turns flat coefficients of a layout into the model's own. Raises `NotSpanned`."""
+    """The sparse matrix that turns flat coefficients of a layout into the model's own. Raises
+    `NotSpanned`."""
     from scipy import sparse
 
     return sparse.block_diag([translate(layout, result.layout)] * len(result.coef), format="csr")

@@ -11,6 +11,7 @@ from streamreg.fitting.least_squares import ERROR_WORTH_A_PASS
 from streamreg.result import Result
 from streamreg.solvers.factor import cholesky
 from streamreg.stats.squares import Spread
+from streamreg.stats.triangle import stack
 
 
 def carried_triangle(result: Result, layout: Layout, y_centre: float) -> Floats | None:
@@ -24,7 +25,7 @@ def carried_triangle(result: Result, layout: Layout, y_centre: float) -> Floats 
         return None
     ones = upper[:, list(constant_columns(result.layout))].sum(axis=1)
     rows = np.column_stack([columns, upper[:, -1] + (result.y_centre - y_centre) * ones])
-    return np.linalg.qr(np.vstack([rows, np.zeros((layout.size + 1,) * 2)]), mode="r")
+    return stack(rows, np.zeros((layout.size + 1,) * 2))
 
 
 def _from_moments(result: Result) -> Floats | None:

@@ -1,8 +1,9 @@
 """How many standard errors may lie between an update from summaries and the exact answer.
 
-What a summary misses in the gradient is half the sum, over its rows, of x times the third derivative of the loss
-times the square of the move in the linear predictor. The rows are gone, so three things stand in for that sum, and
-the largest counts. Their margins come from scripts/simulate_updates.py.
+What a summary misses in the gradient is half the sum, over its rows, of x times the third derivative of the
+loss times the square of the move in the linear predictor. The rows are gone, so the new rows or the old rows'
+moments stand in for them, beside a bound and a term for rare levels; the largest counts. The margins come
+from scripts/simulate_updates.py.
 """
 
 import math
@@ -22,8 +23,8 @@ from streamreg.result import Result
 from streamreg.solvers.factor import Factor, cholesky
 
 _ROWS_MARGIN = 1.3
-_LEVEL_MARGIN = 1.0
-_BOUND_BESIDE_ROWS = 0.15
+_MOMENTS_MARGIN = 1.7
+_BOUND_BESIDE = 0.15
 _BOUND_ALONE = 0.6
 _ROWS_TO_STAND_IN = 200
 _ROUNDING = 1e-4  # Of a Hessian that is too ill-conditioned to stand for its rows.
@@ -39,16 +40,18 @@ def update_error(problem: Continued, result: Result, old: Sequence[Summary]) -> 
         problem, result, total(list(old)), result.quadratic.hessian, factor, _variance(problem, result)
     )
     by_rows = doubt.by_rows() if problem.sample.n >= _ROWS_TO_STAND_IN else None
-    overall = (
-        _BOUND_ALONE * doubt.bound()
-        if by_rows is None
-        else max(_ROWS_MARGIN * by_rows, _BOUND_BESIDE_ROWS * doubt.bound())
-    )
+    if by_rows is not None:
+        overall = max(_ROWS_MARGIN * by_rows, _BOUND_BESIDE * doubt.bound())
+    elif doubt.has_moments:
+        overall = max(_MOMENTS_MARGIN * doubt.by_moments(old), _BOUND_BESIDE * doubt.bound())
+    else:
+        overall = _BOUND_ALONE * doubt.bound()
     inherited = sum(
         one.result.extra.get("update_error", 0.0) * math.sqrt(one.result.census.weight / problem.weight)
         for one in problem.earlier
     )
-    return float(np.max([overall, _LEVEL_MARGIN * sum(map(doubt.by_level, old)).max(initial=0.0), inherited]))
+    by_level = np.sum([doubt.by_level(one) for one in old], axis=0).max(initial=0.0)
+    return float(np.max([overall, by_level, inherited]))
 
 
 def _factor(result: Result) -> Factor:
@@ -125,16 +128,55 @@ class _Doubt:
         return np.concatenate(cells)
 
     def by_rows(self) -> float | None:
-        """The third-order term of the new rows along the old rows' mean move, scaled to the size of theirs."""
-        result, moved = self.result, self.old.moved
-        move = cholesky(self.old.hessian).solve(self.old.pull)
+        """The third-order term of the new rows along the old rows' mean move, scaled to the size of
+        theirs."""
+        moved, move = self.old.moved, cholesky(self.old.hessian).solve(self.old.pull)
         if not (length := float(move @ self.old.pull)) > 0 < moved:
             return None
         steps = np.outer([-1, 0, 1], move * math.sqrt(moved / length))
         behind, here, ahead = self.problem.new_gradients(self.old.at + steps)
         if not 0 < (squares := float(steps[2] @ (ahead - behind)) / 2) < math.inf:
             return None
-        missed = self.factor.solve((ahead + behind - 2 * here) / 2 * moved / squares)
-        variances = np.diag(replace(result, cov=self.variance * self.factor.inverse).cov_in_data_units())
-        errors = np.abs(result.in_data_units(missed.reshape(result.coef.shape))).ravel()
+        return self._in_errors((ahead + behind - 2 * here) / 2 * moved / squares)
+
+    @property
+    def has_moments(self) -> bool:
+        """Whether the Hessian gives the mean and spread of the linear predictor, where those matter."""
+        result = self.result
+        return (
+            result.design.intercept
+            and len(result.coef) == 1
+            and not (result.family.labelled and result.design.offset)
+        )
+
+    def by_moments(self, old: Sequence[Summary]) -> float:
+        return self._in_errors(np.sum([self._if_normal(one) for one in old], axis=0))
+
+    def _if_normal(self, old: Summary) -> Floats:
+        """Half the sum of w k d^2 x, by Stein's lemma: for columns x and moves d that are normal under the
+        working weights w, and with k, the third derivative over the second, a line in the predictor."""
+        weight, sums = old.hessian[0, 0], old.hessian[0]
+        with_eta = old.hessian @ old.at - sums * (sums @ old.at) / weight
+        with_move = old.pull - sums * old.pull[0] / weight
+        level, slope = self._skew(sums @ old.at / weight, math.sqrt(max(with_eta @ old.at / weight, 1e-12)))
+        move, shared = old.pull[0] / weight, with_move @ old.at / weight
+        mean = level * old.moved / weight + 2 * slope * move * shared
+        return np.asarray(
+            (mean * sums + slope * old.moved / weight * with_eta) / 2
+            + (level * move + slope * shared) * with_move
+        )
+
+    def _skew(self, mean: float, deviation: float) -> tuple[float, float]:
+        """The best line through k, over a normal linear predictor: its value at the mean, and its slope."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(7)
+        family, eta = self.result.family, (mean + deviation * nodes)[:, None]
+        below, above = (family.curvature(eta + step, family.mean(eta)[:, 0])[:, 0] for step in (-1e-3, 1e-3))
+        shares = weights / weights.sum() * (above - below) / np.maximum(above + below, 1e-300) / 1e-3
+        return float(shares.sum()), float(shares @ nodes) / deviation
+
+    def _in_errors(self, missed: Floats) -> float:
+        """The largest change in a coefficient that this error in the gradient makes."""
+        result = replace(self.result, cov=self.variance * self.factor.inverse)
+        variances = np.diag(result.cov_in_data_units())
+        errors = np.abs(result.in_data_units(self.factor.solve(missed).reshape(result.coef.shape))).ravel()
         return float((errors[variances > 0] / np.sqrt(variances[variances > 0])).max(initial=0.0))

@@ -161,7 +161,7 @@ def _without_files(result: Result, listing: FileList, where: Any, options: Optio
         smaller = linear_updates.reread(result.spec, design, again, runner)
     else:
         raise OptionError(
-            'With CV(unit="chunk") a file\'s folds depend on the other files, so `forget` must read those, but '
+            'With CV(unit="chunk") folds depend on all the files, so `forget` must read the others, but '
             f"{again.obstacle or 'none would be left'}. Fit again."
         )
     return replace(smaller, files=again.held.files, loose_rows=result.loose_rows, passes=runner.passes)

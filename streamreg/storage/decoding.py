@@ -50,7 +50,7 @@ class Decoding:
 
     def values(self, data: Any, hint: Any) -> list[Any]:
         require(type(data) is list, "a list is missing")
-        return data if set(map(type, data)) <= _scalars(hint) else [self.value(one, hint) for one in data]  # type: ignore[no-any-return]
+        return data if set(map(type, data)) <= _scalars(hint) else [self.value(one, hint) for one in data]
 
     def _tuple(self, data: Any, inner: tuple[Any, ...]) -> tuple[Any, ...]:
         if inner[-1] is ...:

@@ -43,8 +43,9 @@ class Encoding:
         raise ModelFileError(f"a {type(value).__name__} is not plain data")
 
     def _record(self, record: Any) -> dict[str, Any]:
-        encoded = {"record": self._names[type(record)]}
-        for name in field_types(type(record)):
+        kind: type = type(record)
+        encoded = {"record": self._names[kind]}
+        for name in field_types(kind):
             encode = self._filter if name == "where" else self.value
             encoded[name] = encode(getattr(record, name))
         return encoded

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from streamreg.arrays import Floats, Ints
+from streamreg.errors import ModelFileError
 
 _PREFIX = "sgd_"
 
@@ -52,6 +53,10 @@ class Memory:
         if any(_PREFIX + name not in state for name in names):
             return None
         gradient, curvature, core, *rest = (state[_PREFIX + name] for name in names)
+        shapes = [at.shape, at.shape, (core.size * at.shape[1],) * 2, (2, len(at)), (4,), (3,)]
+        arrays = (gradient, curvature, *rest)
+        if [array.shape for array in arrays] != shapes or not np.isin(core, np.arange(len(at))).all():
+            raise ModelFileError("The model's optimiser state is damaged. Fit again with start=model.")
         return Memory(at, gradient, curvature, core.astype(np.int64), *rest)
 
     def moved(self, places: Ints, size: int) -> "Memory":
