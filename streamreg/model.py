@@ -272,7 +272,8 @@ class Model:
         """A new model with these rows added. Files that it already holds are skipped.
 
         A Gaussian model equals a fresh fit. Others weigh the new rows against a summary of the old, and
-        reread the held files if that could be off by a quarter of a standard error, unless `approximate`.
+        reread the held files if that could be off by a quarter of a standard error. If those are gone they
+        raise, unless `approximate`.
         """
         from streamreg.fitting.updates import update
 

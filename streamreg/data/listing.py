@@ -7,6 +7,7 @@ import os
 import posixpath
 import re
 import stat
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from streamreg.data.filesystem import Options, Store, concurrently, is_url, reda
 from streamreg.errors import DataError
 
 _DIGITS = re.compile(r"([0-9]+)")
+_TICK = 0.01  # Seconds.
 _ZEROS = str.maketrans("123456789", "0" * 9)
 
 
@@ -96,6 +98,13 @@ def current_state(path: str, location: str, store: Store | None) -> tuple[int, s
     except OSError as error:
         raise unreadable(path, error) from None
     return status.st_size, str(status.st_mtime_ns)
+
+
+def outlast_stamps(entries: Iterable[Entry]) -> None:
+    """Modification times move in ticks, so a file written just now could be rewritten under the same stamp."""
+    newest = max((int(entry.stamp) for entry in entries if entry.store is None), default=0)
+    if 0 <= (age := (time.time_ns() - newest) / 1e9) < _TICK:
+        time.sleep(_TICK - age)
 
 
 def unreadable(path: str, error: OSError) -> DataError:

@@ -13,7 +13,7 @@ from streamreg.data.batches import Selection
 from streamreg.data.file_chunks import FileChunk, Plan
 from streamreg.data.filesystem import concurrently
 from streamreg.data.footers import File, Layout
-from streamreg.data.listing import Entry, FileList
+from streamreg.data.listing import Entry, FileList, outlast_stamps
 from streamreg.data.row_groups import Piece, Projection, RowGroup
 from streamreg.errors import DataError, OptionError
 
@@ -243,6 +243,7 @@ class ParquetScan(Scan):
         self._checksums.update(receipt.checksums)
 
     def files(self) -> tuple[FileRecord, ...]:
+        outlast_stamps(file.entry for file in self._files)
         read = {file.number for file, _, _ in self._units}
         return tuple(self._record(file, file.number not in read) for file in self._files)
 

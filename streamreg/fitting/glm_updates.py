@@ -152,7 +152,7 @@ def _guarded(
             "the data."
         ) from None
     error = result.extra["update_error"]
-    if not approximate and (not error <= TOLERATED or _may_split_strata(result)) and again.obstacle is None:
+    if (not error <= TOLERATED or _may_split_strata(result)) and again.obstacle is None:
         return exactly(result)
     if not approximate and not error <= TOLERATED:
         raise DataError(

@@ -146,3 +146,10 @@ def test_empty_files_are_nobody_s(write, rows):
     )
     write(rows(3), f"{first.name}/part-00000.parquet")
     assert counts(model.update(first), rows) == (2, 2)
+
+
+def test_rewrite_just_after_a_fit_is_seen(write):
+    for _ in range(20):
+        model = sr.fit("y ~ 1", write({"y": [1.0, 2, 3]}, "quick.parquet"))
+        with error_naming("quick.parquet"):
+            model.update(write({"y": [1.0, 3, 2]}, "quick.parquet"))
