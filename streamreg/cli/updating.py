@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _out_flag = click.option("-o", "--out", metavar="MODEL", help="Save here, and leave MODEL as it is.")
 _approximate_flag = click.option(
-    "--approximate", is_flag=True, help="Accept an inexact answer instead of rereading the held files."
+    "--approximate", is_flag=True, help="Accept an inexact answer if the held files are gone."
 )
 
 

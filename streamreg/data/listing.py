@@ -101,7 +101,7 @@ def current_state(path: str, location: str, store: Store | None) -> tuple[int, s
 
 
 def outlast_stamps(entries: Iterable[Entry]) -> None:
-    """Modification times move in ticks, so a file written just now could be rewritten under the same stamp."""
+    """File times move in ticks, so a file written just now could be rewritten under the same stamp."""
     newest = max((int(entry.stamp) for entry in entries if entry.store is None), default=0)
     if 0 <= (age := (time.time_ns() - newest) / 1e9) < _TICK:
         time.sleep(_TICK - age)
