@@ -65,3 +65,19 @@ def budget(request):
     if request.param == "streamed":
         request.getfixturevalue("streamed")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from tests.object_store import serving
+
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server):
+    """An S3 server on loopback, with an empty bucket."""
+    s3_server.reset()
+    yield s3_server
+    s3_server.fails = lambda: False

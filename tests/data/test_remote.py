@@ -1,77 +1,14 @@
-import io
-import logging
 import pickle
-import threading
-import uuid
 
-import boto3
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from moto.server import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import make_server
 
-from streamreg.data import filesystem, ranges, row_groups
+from streamreg.data import ranges, row_groups
 from streamreg.data.listing import from_records, list_files
 from streamreg.data.parquet import identify
 from streamreg.data.sources import open_source
 from streamreg.errors import DataError
 from tests.data.reading import batches_of, random_columns, read, write
-
-SECRET = "dummy-secret-value"
-
-
-class Server:
-    """An S3 server on loopback that counts what it sends, and fails when told to."""
-
-    def __init__(self):
-        self.application = DomainDispatcherApplication(create_backend_app)
-        self.http = make_server("127.0.0.1", 0, self, threaded=True)
-        self.url = f"http://127.0.0.1:{self.http.server_port}"
-        self.ranges, self.fails = [], lambda: False
-        self.options = {
-            "key": "dummy-key",
-            "secret": SECRET,
-            "client_kwargs": {"endpoint_url": self.url, "region_name": "us-east-1"},
-            "config_kwargs": {"retries": {"total_max_attempts": 1}},
-        }
-
-    def __call__(self, environ, respond):
-        if "HTTP_RANGE" in environ:
-            if self.fails():
-                respond("400 Bad Request", [("Content-Type", "text/xml")])
-                return [f"<Error><Code>Hiccup</Code><Message>{SECRET}</Message></Error>".encode()]
-            start, end = environ["HTTP_RANGE"].removeprefix("bytes=").split("-")
-            self.ranges.append(int(end) - int(start) + 1)
-        return self.application(environ, respond)
-
-    def put(self, name, columns, **options):
-        content = io.BytesIO()
-        pq.write_table(pa.table(columns), content, **options)
-        self.client.put_object(Bucket=self.bucket, Key=name, Body=content.getvalue())
-        return f"s3://{self.bucket}/{name}"
-
-
-@pytest.fixture(scope="module")
-def server():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("no_proxy", "127.0.0.1")
-        patch.setattr(filesystem, "FIRST_WAIT", 0.001)
-        server = Server()
-        keys = {"aws_access_key_id": "dummy-key", "aws_secret_access_key": SECRET}
-        server.client = boto3.client("s3", **keys, **server.options["client_kwargs"])
-        threading.Thread(target=server.http.serve_forever, daemon=True).start()
-        yield server
-        server.http.shutdown()
-
-
-@pytest.fixture
-def s3(server):
-    server.bucket, server.ranges, server.fails = uuid.uuid4().hex, [], lambda: False
-    server.client.create_bucket(Bucket=server.bucket)
-    return server
+from tests.object_store import SECRET
 
 
 def test_a_remote_folder_reads_like_a_local_one(s3, tmp_path):
