@@ -48,6 +48,7 @@ class Encoder:
     unseen: str = "raise"
     sample_seed: int | None = None  # Give each row, or each stratum, a uniform draw.
     most_terms: int | None = None  # As in `make_layout`: a term with more levels is refused at once.
+    finite: bool = False  # An earlier pass over these rows found every number finite.
 
     def __post_init__(self) -> None:
         self.census = Census.empty(self.design)
@@ -71,7 +72,7 @@ class Encoder:
     def _read(self, rows: "_Rows") -> tuple[Block, dict[Variable, Coded]]:
         """Every row, missing ones too; the codes are still to come."""
         design, n = self.design, rows.batch.n_rows
-        numbers = rows.dense(design.dense)
+        numbers = rows.dense(design.dense, check=not self.finite)
         factors = {factor: rows.levels(factor) for factor in design.factors}
         parts: dict[str, Any] = {"offset": design.offset and rows.number(design.offset)}
         if any(term.numbers for term in design.slots):
@@ -229,15 +230,16 @@ class _Rows:
         self._numbers: dict[Variable, Floats] = {}
         self._counted: set[str] = set()
 
-    def dense(self, terms: tuple[Term, ...]) -> Columns:
+    def dense(self, terms: tuple[Term, ...], check: bool) -> Columns:
         arrays = [
             evaluate(t.variables[0].node, self.batch) if len(t.variables) == 1 else self.product(t)
             for t in terms
         ]
         columns = Columns.of(arrays, self.batch.n_rows)
-        self.extent = columns.extent()
-        for j in np.flatnonzero(~np.isfinite(self.extent[1])):
-            self._check(arrays[j], terms[j].name, terms[j].columns)
+        if check:
+            self.extent = columns.extent()
+            for j in np.flatnonzero(~np.isfinite(self.extent[1])):
+                self._check(arrays[j], terms[j].name, terms[j].columns)
         return columns
 
     def product(self, term: Term) -> Floats:

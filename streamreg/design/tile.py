@@ -1,7 +1,6 @@
 """A few rows of the model matrix, ready to multiply."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ from streamreg.arrays import Floats, Ints
 from streamreg.design.block import Block, Columns
 from streamreg.design.layout import Layout
 from streamreg.kernels import codes as kernels
+from streamreg.kernels.columns import combine, project
 
 
 class Frame:
@@ -23,6 +23,7 @@ class Frame:
         """A tile's constant and numbers are multiplied by `mixing`, if given."""
         places, self.mixing = layout.places(), mixing
         self.centre, self.size = layout.centre, layout.size
+        self.anchor = layout.centre if mixing is None else np.zeros_like(layout.centre)
         self.columns = np.concatenate(places)  # The model's column for each row, or -1.
         self.starts = np.cumsum([len(part) for part in places], dtype=np.int64)[:-1]
         self.sizes = layout.sizes
@@ -49,63 +50,66 @@ class Frame:
         return max(3 * limits.MB // (8 * (len(self.centre) + 6 * models + 2)), 256)
 
 
-@dataclass(frozen=True)
 class Tile:
-    block: Block
-    frame: Frame
-    given: Floats | None = None  # `x`, where it is part of a larger tile's.
+    """One model works straight from the block's columns. Several share a centred copy, for BLAS."""
 
-    @cached_property
+    def __init__(self, block: Block, frame: Frame, x: Floats | None = None) -> None:
+        self.block, self.frame, self._x = block, frame, x
+        self._in_place = x is None and frame.mixing is None
+
+    @property
     def x(self) -> Floats:
         """The constant and the centred numbers, a row for each."""
-        if self.given is not None:
-            return self.given
-        x = self.block.numbers.centred(self.frame.centre)
-        return x if self.frame.mixing is None else self.frame.mixing @ x
+        if self._x is None:
+            x = self.block.numbers.centred(self.frame.centre)
+            self._x = x if self.frame.mixing is None else self.frame.mixing @ x
+        return self._x
 
-    @cached_property
-    def columns(self) -> Columns:
-        return Columns.of_matrix(self.x)
+    @property
+    def numbers(self) -> Columns:
+        """Less the frame's `anchor`, these are `x` without its constant."""
+        return self.block.numbers if self.frame.mixing is None else Columns.of_matrix(self.x[1:])
 
     def pieces(self, size: int, whole_groups: bool = False) -> Iterator["Tile"]:
         start = 0
         for piece in self.block.pieces(size, whole_groups):
-            yield self if piece is self.block else Tile(piece, self.frame, self.x[:, start : start + piece.n])
+            x = None if self._in_place else self.x[:, start : start + piece.n]
+            yield self if piece is self.block else Tile(piece, self.frame, x)
             start += piece.n
 
     def linear(self, spread: Floats, offset: bool = True) -> Floats:
         """The linear predictors, as (rows, predictors, models)."""
-        block, coef = self.block, spread.reshape(len(spread), -1)
-        eta: Floats = self.x.T @ coef[: len(self.x)]
-        if len(self.frame.starts):
-            kernels.add_level_effects(block.codes, block.slot_values, self.frame.starts, coef, eta)
+        block, frame, coef = self.block, self.frame, spread.reshape(len(spread), -1)
+        if self._in_place and coef.shape[1] == 1:
+            eta = np.empty((block.n, 1))
+            combine(block.numbers.addresses, frame.centre, np.ascontiguousarray(coef).ravel(), eta.ravel())
+        else:
+            eta = self.x.T @ coef[: len(self.x)]
+        if len(frame.starts):
+            kernels.add_level_effects(block.codes, block.slot_values, frame.starts, coef, eta)
         if offset and block.offset is not None:
             eta += block.offset[:, None]
         return eta.reshape(block.n, *spread.shape[1:])
 
-    def add_transposed(self, slope: Floats, sums: Floats) -> None:
-        """sums += X' slope, with the shapes of `linear`."""
-        block, flat, total = (
-            self.block,
-            np.ascontiguousarray(slope).reshape(len(slope), -1),
-            sums.reshape(len(sums), -1),
-        )
-        total[: len(self.x)] += self.x @ flat
-        if len(self.frame.starts):
-            kernels.add_level_slopes(block.codes, block.slot_values, self.frame.starts, flat, total)
+    def add_transposed(self, slope: Floats, sums: Floats, squared: bool = False) -> None:
+        """sums += X' slope, with the shapes of `linear`; or the same for the squares of X."""
+        block, frame = self.block, self.frame
+        flat, total = np.ascontiguousarray(slope).reshape(len(slope), -1), sums.reshape(len(sums), -1)
+        if self._in_place and flat.shape[1] == 1:
+            project(block.numbers.addresses, frame.centre, flat.ravel(), squared, total[:, 0])
+        else:
+            total[: len(self.x)] += (np.square(self.x) if squared else self.x) @ flat
+        if len(frame.starts):
+            values = np.square(block.slot_values) if squared else block.slot_values
+            kernels.add_level_slopes(block.codes, values, frame.starts, flat, total)
 
     def powers(self) -> Floats:
         """(2, terms): the weighted sums of each column and of its square."""
-        block, frame = self.block, self.frame
-        weights = np.ones(block.n) if block.weights is None else block.weights
-        sums = np.zeros((2, len(frame.columns), 1))
-        for power, total in zip((1, 2), sums):
-            total[: len(self.x), 0] = self.x**power @ weights
-            if len(frame.starts):
-                kernels.add_level_slopes(
-                    block.codes, block.slot_values**power, frame.starts, weights[:, None].copy(), total
-                )
-        return sums[:, frame.rows, 0]
+        weights = np.ones(self.block.n) if self.block.weights is None else self.block.weights
+        sums = np.zeros((2, len(self.frame.columns), 1))
+        self.add_transposed(weights, sums[0])
+        self.add_transposed(weights, sums[1], squared=True)
+        return sums[:, self.frame.rows, 0]
 
     def expanded(self) -> Floats:
         """(rows, terms) with dummy columns, for the few jobs that cannot do without."""

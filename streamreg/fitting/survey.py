@@ -62,7 +62,9 @@ def survey(
     centre = _mean(blocks) if centres(spec, design) else np.zeros(len(design.dense))
     return settle(
         findings,
-        Reader(make_layout(design, census, centre, most_terms), spec.family, outcome),
+        Reader(
+            make_layout(design, census, centre, most_terms), spec.family, outcome, finite=not census.n_dropped
+        ),
         blocks,
         complete,
     )

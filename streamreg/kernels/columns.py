@@ -4,8 +4,14 @@ import numpy as np
 from numba import carray
 
 from streamreg.arrays import Floats, Ints
-from streamreg.kernels.jit import kernel
+from streamreg.kernels.jit import kernel, strict
 from streamreg.kernels.pointers import doubles
+
+
+@strict
+def _less(value: float, anchor: float) -> float:
+    """Fast arithmetic could otherwise move the anchor out of a sum, and lose the digits that it saves."""
+    return value - anchor
 
 
 @kernel("i8[1] i8[1] f8[2]!")
@@ -50,3 +56,40 @@ def centre_into(addresses: Ints, anchor: Floats, scale: Floats, out: Floats) -> 
         column, target, origin, factor = carray(doubles(addresses[j]), n), out[j + 1], anchor[j], out[0]
         for i in range(n):
             target[i] = (column[i] - origin) * factor[i]
+
+
+@kernel("i8[1] f8[1] f8[1] f8[1]!")
+def combine(addresses: Ints, anchor: Floats, coef: Floats, out: Floats) -> None:
+    """out = coef[0] + the sum of coef[1 + j] (column j - anchor[j]), four columns to a sweep."""
+    n, p = len(out), len(addresses)
+    for i in range(n):
+        out[i] = coef[0]
+    for j in range(0, p, 4):
+        k, m, q = min(j + 1, p - 1), min(j + 2, p - 1), min(j + 3, p - 1)
+        x0, x1, x2, x3 = (
+            doubles(addresses[j]),
+            doubles(addresses[k]),
+            doubles(addresses[m]),
+            doubles(addresses[q]),
+        )
+        a0, a1, a2, a3 = anchor[j], anchor[k], anchor[m], anchor[q]
+        b0, b1, b2, b3 = coef[j + 1], coef[k + 1] * (k > j), coef[m + 1] * (m > k), coef[q + 1] * (q > m)
+        for i in range(n):
+            out[i] += (
+                b0 * _less(x0[i], a0) + b1 * _less(x1[i], a1) + b2 * _less(x2[i], a2) + b3 * _less(x3[i], a3)
+            )
+
+
+@kernel("i8[1] f8[1] f8[1] b1 f8[1]!")
+def project(addresses: Ints, anchor: Floats, weights: Floats, squared: bool, out: Floats) -> None:
+    """The transpose of `combine`, added to `out`; or that for the squares of the centred columns."""
+    n, total = len(weights), 0.0
+    for i in range(n):
+        total += weights[i]
+    out[0] += total
+    for j in range(len(addresses)):
+        column, origin, total = doubles(addresses[j]), anchor[j], 0.0
+        for i in range(n):
+            value = _less(column[i], origin)
+            total += (value * value if squared else value) * weights[i]
+        out[j + 1] += total

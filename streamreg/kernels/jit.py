@@ -44,6 +44,13 @@ def helper(function: F) -> F:
     return cast(F, register_jitable(fastmath=_FLAGS, error_model="numpy")(function))
 
 
+def strict(function: F) -> F:
+    """A helper whose arithmetic is done exactly as written."""
+    from numba.extending import register_jitable
+
+    return cast(F, register_jitable(fastmath=False, error_model="numpy")(function))
+
+
 def _compile(function: Callable[..., Any], signature: str) -> Any:
     import numba
 

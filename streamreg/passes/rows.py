@@ -44,9 +44,10 @@ class Reader:
     family: Family
     outcome: Outcome
     unseen: str = "raise"
+    finite: bool = False  # See `Encoder`.
 
     def encoder(self) -> Encoder:
-        return Encoder(self.layout.design, self.family, self.layout, self.unseen)
+        return Encoder(self.layout.design, self.family, self.layout, self.unseen, finite=self.finite)
 
     def block(self, encoder: Encoder, batch: Batch) -> Block:
         block = encoder.encode(batch)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -55,16 +54,11 @@ class Step:
     loss: float
 
 
-@dataclass(frozen=True)
 class Minimiser:
     """Solves any number of problems that share a Hessian."""
 
-    hessian: Floats
-    movable: Bools
-
-    @cached_property
-    def _standardised(self) -> Standardised:
-        return Standardised.of(self.hessian, self.movable)
+    def __init__(self, hessian: Floats, movable: Bools) -> None:
+        self.movable, self._standardised = movable, Standardised.of(hessian, movable)
 
     def solve(
         self, local: Local, objective: Objective, alpha: float, precision: float, warm: Step | None = None

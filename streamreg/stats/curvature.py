@@ -42,12 +42,12 @@ class Scope:
 
     @cached_property
     def numbers(self) -> Ints:
-        """The rows of a tile's `x` that are needed, besides the constant."""
-        return np.flatnonzero(self._places[0][1:] >= 0) + 1
+        """Which of a tile's numbers are needed."""
+        return np.flatnonzero(self._places[0][1:] >= 0)
 
     @cached_property
     def places(self) -> list[Ints]:
-        return [self._places[0][np.append(0, self.numbers)], *self._places[1:]]
+        return [self._places[0][np.append(0, self.numbers + 1)], *self._places[1:]]
 
     @property
     def bytes(self) -> int:
@@ -56,7 +56,7 @@ class Scope:
         return len(self.contrasts) * Moments.bytes_for(len(self.numbers), self.frame.sizes)
 
     def moments(self) -> list[Moments]:
-        return [Moments.empty(np.zeros(len(self.numbers)), self.frame.sizes) for _ in self.contrasts]
+        return [Moments.empty(self.frame.anchor[self.numbers], self.frame.sizes) for _ in self.contrasts]
 
     def assemble(self, parts: list[Moments]) -> Floats:
         if self.predictors == 1:
@@ -96,7 +96,7 @@ class Curvature:
 
     def _add(self, parts: list[Moments], tile: Tile, bends: Floats) -> None:
         parts[:] = parts or self.scope.moments()
-        numbers = tile.columns.select(self.scope.numbers)
+        numbers = tile.numbers.select(self.scope.numbers)
         for moments, bend in zip(parts, bends.T):
             moments.add(numbers, tile.block, bend)
 

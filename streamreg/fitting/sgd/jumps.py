@@ -7,7 +7,6 @@ from streamreg.design.block import Block
 from streamreg.design.layout import Layout
 from streamreg.families.base import Family
 from streamreg.fitting.sgd.replay import Replay, bends
-from streamreg.fitting.sgd.sums import add_squared
 
 
 def jumped(
@@ -85,7 +84,7 @@ def _overlap(replay: Replay, block: Block, family: Family, coef: Floats, step: F
     """The curvature along a step over the sum of its parts': 2 if two factors both correct the same error."""
     eta, change = replay.eta(coef), replay.eta(step, offset=False)
     second, apart = bends(family, eta[:, :, None], block)[:, :, 0], np.zeros_like(step)
-    add_squared(replay.tile, second, apart)
+    replay.tile.add_transposed(second, apart, squared=True)
     if eta.shape[1] > 1:
         p = family.mean(eta)
         change, second = change - (p * change).sum(axis=1, keepdims=True), p * block.weights[:, None]  # type: ignore[index]

@@ -10,8 +10,7 @@ from streamreg.design.block import Block
 from streamreg.design.encoder import Encoder
 from streamreg.design.tile import Frame, Tile
 from streamreg.families.base import Family, weighted_sum
-from streamreg.fitting.sgd.replay import bends, squares_times
-from streamreg.kernels import codes as kernels
+from streamreg.fitting.sgd.replay import bends
 from streamreg.passes.rows import Reader
 
 _MOST_EMPHASIS = 20.0
@@ -106,7 +105,7 @@ class Measure:
                 sums.drawn.append(self.draw.rows(block, second))
             second[:, :, absent] = 0.0
             tile.add_transposed(slope, sums.gradient)
-            add_squared(tile, second, sums.curvature)
+            tile.add_transposed(second, sums.curvature, squared=True)
 
     def _models_without(self, fold: int) -> slice:
         if fold not in self.held_out:
@@ -119,16 +118,7 @@ class Measure:
             sums.powers[fold] = np.zeros((2, len(self.spread)))
         weights = (np.ones(tile.block.n) if tile.block.weights is None else tile.block.weights)[:, None]
         tile.add_transposed(weights, sums.powers[fold][0])
-        add_squared(tile, weights, sums.powers[fold][1])
-
-
-def add_squared(tile: Tile, weights: Floats, sums: Floats) -> None:
-    """As `Tile.add_transposed`, for the squares of the columns."""
-    block, total = tile.block, sums.reshape(len(sums), -1)
-    flat = np.ascontiguousarray(weights).reshape(block.n, -1)
-    total[: len(tile.x)] += squares_times(tile.x, flat)
-    if len(tile.frame.starts):
-        kernels.add_level_slopes(block.codes, block.slot_values**2, tile.frame.starts, flat, total)
+        tile.add_transposed(weights, sums.powers[fold][1], squared=True)
 
 
 def null_sums(family: Family, intercept: float, block: Block) -> Floats:

@@ -141,7 +141,7 @@ class Trainer:
         reader = self.found.reader
         if epoch is not None and not self.found.complete:
             seed = int(self._rng(2, epoch).integers(2**62))
-            reader = DrawingReader(reader.layout, reader.family, reader.outcome, seed=seed)
+            reader = DrawingReader(**vars(reader), seed=seed)
             measure = replace(measure, draw=self._draw(coefs[len(coefs) // 2]))
         return self.rows(reader).run(measure.reduce, Sums.merge, label, 2 * self._bytes(len(coefs)))
 
