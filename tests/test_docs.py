@@ -25,6 +25,7 @@ from streamreg.families.base import Family
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+ELSEWHERE = re.compile(r"--scheduler|Client\(['\"]|(?<!s3)://")
 
 
 def steps(page):
@@ -32,7 +33,7 @@ def steps(page):
     text = page.read_text("utf-8")
     for block in BLOCK.finditer(text):
         skipped, language, code = block.groups()
-        if not skipped and language == "python":
+        if not skipped and language in ("python", "py"):
             yield "\n" * text.count("\n", 0, block.start(3)) + code
         elif not skipped:
             for line in re.findall(r"^(?:\$ )?streamreg (.*)", code.replace("\\\n", " "), re.MULTILINE):
@@ -72,7 +73,9 @@ def bucket(s3):
 def test_page_runs(page, workplace, request):
     names = {"__name__": "__main__"}
     for step in steps(page):
+        assert not ELSEWHERE.search(str(step)), "An example that names a host is marked as not run."
         if isinstance(step, list):
+            assert "://" not in str(step), "A command with a URL is marked as not run."
             done = CliRunner().invoke(main, step, catch_exceptions=False)
             assert done.exit_code == 0, f"streamreg {shlex.join(step)}\n{done.output}"
             continue
