@@ -121,9 +121,8 @@ class Block:
 
     def __getitem__(self, rows: slice | Ints) -> "Block":
         if isinstance(rows, slice):
-            return Block(
-                self.numbers[rows], *[None if part is None else part[rows] for part in self._parts()]
-            )  # type: ignore[arg-type]
+            parts: list[Any] = [None if part is None else part[rows] for part in self._parts()]
+            return Block(self.numbers[rows], *parts)
         return self._taken(self.numbers[rows], rows)
 
     def _taken(self, numbers: Columns, rows: Ints) -> "Block":

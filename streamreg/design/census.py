@@ -54,7 +54,7 @@ class Census:
         """Files may each list only some levels: a new one goes before the known one that follows it."""
         known = self.orders.get(name, [])
         if not set(order) <= set(known):
-            merged, place, pending = list(known), {level: i for i, level in enumerate(known)}, []
+            place, pending = {level: i for i, level in enumerate(known)}, list[Any]()
             before: dict[int, list[Any]] = {}
             for level in order:
                 if level in place:

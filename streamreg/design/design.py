@@ -57,7 +57,7 @@ class Design:
 
     @property
     def key_columns(self) -> list[str]:
-        names = (self.strata, self.cluster, self.cv and self.cv.by, self.cv and self.cv.column)
+        names = (self.strata, self.cluster, *((self.cv.by, self.cv.column) if self.cv else ()))
         return [name for name in names if name is not None]
 
     @cached_property

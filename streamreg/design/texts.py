@@ -40,7 +40,8 @@ class Texts(Sequence[str]):
         return self.strings[int(place)].as_py()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.strings.to_numpy(zero_copy_only=False).tolist())
+        strings: list[str] = self.strings.to_numpy(zero_copy_only=False).tolist()
+        return iter(strings)
 
     def take(self, places: Ints) -> "Texts":
         return Texts(self.strings.take(places), self.keys[places])
@@ -120,5 +121,5 @@ def numbered(known: Any, cells: Sequence[Any]) -> tuple[Any, Ints]:
 
 def _is_text(cells: Iterable[Any]) -> bool:
     return isinstance(cells, Texts | TextNumbers) or (
-        None not in cells and all(isinstance(cell, str) for cell in cells)  # type: ignore[operator]
+        None not in cells and all(isinstance(cell, str) for cell in cells)
     )

@@ -145,7 +145,8 @@ class Family(ABC):
         """A cross-validation metric, as (rows, models)."""
         assert block.y is not None
         if metric == "deviance":
-            return 2 * (self.row_losses(eta, block)[0] - np.reshape(self.best_losses(block.y), (-1, 1)))
+            best = np.reshape(self.best_losses(block.y), (-1, 1))
+            return np.asarray(2 * (self.row_losses(eta, block)[0] - best))
         errors = self.mean(eta) - self.observed(block.y, outcome)[:, :, None]
         return np.asarray((errors**2 if metric == "mse" else np.abs(errors)).sum(axis=1))
 

@@ -20,7 +20,7 @@ from streamreg.options import METRICS
 class Binomial(Family):
     name = "binomial"
     links: ClassVar[tuple[str, ...]] = tuple(LINKS)
-    metrics = METRICS
+    metrics: ClassVar[tuple[str, ...]] = METRICS
     labelled = True
 
     @property
@@ -112,7 +112,8 @@ class Binomial(Family):
         if not _fractional(block.y):
             p -= 1 - y
             return -2 * np.log(np.abs(p, out=p), out=p)
-        return -2 * (y * np.log(p) + (1 - y) * np.log1p(-p) + np.reshape(self.best_losses(block.y), (-1, 1)))
+        best = np.reshape(self.best_losses(block.y), (-1, 1))
+        return np.asarray(-2 * (y * np.log(p) + (1 - y) * np.log1p(-p) + best))
 
     def constant(self, block: Block, frequency: bool) -> float:
         """The log-likelihood of a perfect fit. A precision weight is a number of trials."""

@@ -33,7 +33,11 @@ class Link(ABC):
 
 class Logit(Link):
     def mean(self, eta: Floats) -> Floats:
-        return 1 / (1 + np.exp(np.minimum(-eta, 709.0))) * (eta > -709.0)
+        with np.errstate(over="ignore"):
+            odds = np.negative(eta)
+            np.exp(odds, out=odds)
+        odds += 1
+        return np.reciprocal(odds, out=odds)
 
     def to_linear(self, mean: Floats) -> Floats:
         return np.log(mean) - np.log1p(-mean)

@@ -1,5 +1,6 @@
 """Penalised fits of families other than the Gaussian: choosing the method, and polishing the chosen model."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +33,7 @@ def fit_penalised(problem: Problem) -> Result:
         problem,
         penalty.factors_for(problem.layout) * (penalty.given != 0 or isinstance(penalty, BestSubset)) == 0,
     )
-    few = problem.sample.n < max(_FEW_ROWS, _FEW_ROWS_PER_COEFFICIENT * np.prod(problem.shape))
+    few = problem.sample.n < max(_FEW_ROWS, _FEW_ROWS_PER_COEFFICIENT * math.prod(problem.shape))
     if isinstance(penalty, BestSubset):
         training, fitted = glm_subsets.fit_subsets(problem, penalty)
     elif problem.rows.in_memory and (few or problem.spec.cv is None):
@@ -107,7 +108,7 @@ def _end_of_path(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
     if len(fitted.values) == fitted.wanted:
         return ()
     assert problem.spec.penalty is not None
-    left = problem.deviance(fitted.loss[-1]) / problem.null_deviance() if len(fitted.values) else 1.0
+    left = float(problem.deviance(fitted.loss[-1])) / problem.null_deviance() if len(fitted.values) else 1.0
     problem.require(left < 20 * SEPARATED_SHARE or isinstance(problem.spec.penalty, BestSubset))
     return (
         f"The path ends at {problem.spec.penalty.strength} {fitted.values[-1]:.4g}, point {len(fitted.values)} of "
@@ -140,7 +141,7 @@ def _polish(
             )
         ]
         (found,), weight = passes, problem.weight
-        hessian = sum(curvature.matrix() for curvature in found.curvature.values()) / weight
+        hessian = np.asarray(sum(curvature.matrix() for curvature in found.curvature.values())) / weight
         return Local(
             coef,
             without(found.loss, ALL)[0] / weight,

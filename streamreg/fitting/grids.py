@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ SEPARATED_SHARE = 1e-3
 class Fitted:
     """The points of a path that were reached, of so many `wanted`; (predictors, terms) are flattened."""
 
-    values: Floats
+    values: Any  # Alphas, or sizes.
     coef: Floats
     loss: Floats
     curve: Curve | None

@@ -240,7 +240,7 @@ def _result(
             back.T @ hessian @ back,
         )
     elif (mover := keep_aliased_zero(problem.layout, flat, gram)) is not None:
-        mover = np.kron(each, mover)
+        mover = np.asarray(np.kron(each, mover), np.float64)
         coef, inverse = mover @ coef, mover @ inverse @ mover.T
     expected = None if problem.family.canonical or change is not None else point.information
     quadratic = Quadratic(coef, point.loss, gradient, hessian, expected)

@@ -107,7 +107,7 @@ def penalised(
         return _Problem.of(others, centre, intercept).path(penalty, factors, grid, _FOLD_TOLERANCE)
 
     def with_intercept(coef: Floats) -> Floats:
-        return (coef + centre[-1] * (np.arange(coef.shape[1]) < intercept))[:, None]
+        return np.asarray(coef + centre[-1] * (np.arange(coef.shape[1]) < intercept))[:, None]
 
     wanted = [None, *(folds if cv else ())]
     (coef, exact), *trained = (

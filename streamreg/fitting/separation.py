@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamreg.arrays import Bools, Floats
+from streamreg.arrays import Bools, Floats, Ints
 from streamreg.design.design import spans_cells
 from streamreg.design.formula import Term
 from streamreg.errors import ConvergenceError
@@ -40,7 +40,7 @@ def check_levels(problem: Problem, free: Bools) -> None:
 
 
 def _escaping(
-    problem: Problem, term: Term, span: range, codes: Floats, observed: Floats, every_term_free: bool
+    problem: Problem, term: Term, span: range, codes: Ints, observed: Floats, every_term_free: bool
 ) -> list[str]:
     layout, counts = problem.layout, np.bincount(codes, minlength=len(span) + 1)
     escapes = np.zeros(len(counts), bool)

@@ -14,7 +14,7 @@ from streamreg import limits
 from streamreg.arrays import Floats
 from streamreg.fitting.problem import Problem
 from streamreg.fitting.training import without
-from streamreg.solvers.proximal import Local, Minimiser, Objective, Step, lowers, shortened
+from streamreg.solvers.proximal import Local, Minimiser, Objective, Step, gain, lowers, shortened
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
 _SLOW = 0.2  # A step this long, next to the one before, asks for a better Hessian.
@@ -35,6 +35,7 @@ class Track:
 
     local: Local | None = None  # At the last point that lowered the objective; it holds no Hessian.
     by_fold: dict[int, Floats] = field(default_factory=dict)  # The gradient there, not per unit weight.
+    losses: dict[int, float] = field(default_factory=dict)  # Likewise.
     step: Step | None = None  # From there to `coef`.
     size: float = np.inf  # Of the step from `local` to `coef`, in standard errors.
     previous: float = np.inf
@@ -109,17 +110,18 @@ class Tracker:
                 )
             else:
                 parts = {track.fold: next(own[track.fold]).copy()}
-                gradient = gradients[n] - parts[track.fold]
+                gradient = gradients[n]
             weight, losses = totals[track.fold]
             local = Local(track.coef, losses[n] / weight, gradient / weight, np.empty((0, 0)), EVERY)
             before = track.local
             if before is None and not np.isfinite(local.loss + local.gradient.sum()):
                 track.coef, track.wants_hessian = track.coef * track.objective.movable / 4, True
             elif before is not None and not lowers(before, local, track.objective, track.alpha):
-                track.coef = before.coef + shortened(track.coef - before.coef, track.objective)
+                track.coef = before.coef + shortened(track.coef - before.coef, before.coef, track.objective)
                 track.wants_hessian, track.previous = True, np.inf
             else:
                 track.local, track.previous, track.by_fold = local, track.size, parts
+                track.losses = {f: float(sums[n]) for f, sums in found.loss.items()}
                 curvature = found.curvature.pop((Wanted(n, track.fold), ALL), None)
                 if curvature is not None:
                     track.own = curvature.matrix() / weight
@@ -133,10 +135,12 @@ class Tracker:
             groups[track.shared if track.own is None else track].append(track)
         work = list(groups.values())
         shares = self.problem.runner.threads if tracks and len(tracks[0].coef) >= _THREADED_FROM else 1
-        self.problem.runner.map(
-            [work[share::shares] for share in range(shares)],
-            lambda share: [self._step_group(group, precision, warm) for group in share],
-        )
+
+        def step_share(share: int) -> None:
+            for group in work[share::shares]:
+                self._step_group(group, precision, warm)
+
+        self.problem.runner.map(range(shares), step_share)
 
     def _step_group(self, tracks: Sequence[Track], precision: float, warm: bool) -> None:
         hessian = self.hessian(tracks[0].shared) if tracks[0].own is None else tracks[0].own
@@ -154,8 +158,9 @@ class Tracker:
             # Both the step's length and its largest part in units of its own curvature bound each coefficient's.
             ridge = track.alpha * objective.l2 * step**2
             size = min(bend + ridge.sum(), float((hessian.diagonal() * step**2 + ridge).max()))
-            track.size = (size / objective.resolution) ** 0.5
             far = objective.movement(step) > 0.5
+            size = max(size, gain(local, track.coef, objective, track.alpha)) if far else size
+            track.size = (size / objective.resolution) ** 0.5
             track.wants_hessian = (
                 far or track.size > _SLOW * track.previous or (track.own is not None and track.wants_hessian)
             )

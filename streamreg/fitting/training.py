@@ -124,8 +124,9 @@ class Training:
     def _evaluate(self, rows: Rows, coef: Floats, wanted: Bools) -> Local:
         problem, scope, covered = self.problem, self.problem.scope, None
         if len(problem.layout.dense_columns) >= _WORKING_SETS_FROM:
-            scope = replace(scope, terms=np.flatnonzero(wanted.reshape(problem.shape).any(axis=0)))
-            covered = (problem.shape[1] * np.arange(problem.shape[0])[:, None] + scope.terms).ravel()
+            terms = np.flatnonzero(wanted.reshape(problem.shape).any(axis=0))
+            scope = replace(scope, terms=terms)
+            covered = (problem.shape[1] * np.arange(problem.shape[0])[:, None] + terms).ravel()
         request = Request(scope, coef.reshape(1, *problem.shape), (Wanted(0),))
         found = rows.run(request.reduce, Derivatives.merge) if rows.in_memory else problem.on_all(request)
         weight = found.weight[ALL]

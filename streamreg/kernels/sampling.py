@@ -18,7 +18,7 @@ THRESHOLDS = ((_ONE - np.arange(DEPTHS)) << 51).view(np.float64)
 @kernel("f8[1] i4[1] i8 i4[2] i8[1] i4[2]!")
 def count_depths(draws: Floats, kinds: Ints, n_kinds: int, codes: Ints, starts: Ints, counts: Ints) -> None:
     for i in range(len(draws)):
-        depth = np.uint64(min(_ONE - 1 - (np.float64(draws[i]).view(np.int64) >> 51), DEPTHS - 1))
+        depth = np.uint64(np.minimum(_ONE - 1 - (np.float64(draws[i]).view(np.int64) >> 51), DEPTHS - 1))
         counts[np.uint32(kinds[i]), depth] += 1
         for slot in range(len(starts)):
             if starts[slot] >= 0:

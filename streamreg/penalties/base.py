@@ -66,11 +66,7 @@ class Penalty(ABC):
 
 
 def strengths(value: Any, check: Callable[[Any], T], descending: bool) -> T | tuple[T, ...] | None:
-    if (
-        isinstance(value, str | bytes)
-        or not isinstance(value, Iterable)
-        or np.ndim(value) == 0 < hasattr(value, "ndim")
-    ):
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
         return None if value is None else check(value)
     listed = tuple(sorted({check(one) for one in value}, reverse=descending))  # type: ignore[type-var]
     if not listed:

@@ -64,7 +64,7 @@ def cholesky(matrix: Floats, noise: Floats | float = 0.0, free: Bools | None = N
     try:
         lower = np.linalg.cholesky(inner)
         if (np.diag(lower) ** 2 > floor[columns]).all():
-            return Factor(kept, lower.T)
+            return Factor(kept, np.asarray(lower.T, np.float64))
     except np.linalg.LinAlgError:
         pass
     lower = _skipping_cholesky(inner, floor[columns])

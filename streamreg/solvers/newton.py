@@ -68,7 +68,7 @@ class Newton:
         while True:
             factor, whole = self._factor(point.hessian)
             step = -factor.solve(point.gradient)
-            decrement = np.sqrt(max(-step @ point.gradient, 0.0) / self._variance(point))
+            decrement = np.sqrt(max(-float(step @ point.gradient), 0.0) / self._variance(point))
             movement = self.movement(step)
             direction = step if movement > _MOVING else direction
             # Under separation the loss flattens out, while the steps stay long.
@@ -83,9 +83,9 @@ class Newton:
                 factor = factor if point.information is point.hessian else self._factor(point.information)[0]
                 return Solution("converged" if whole else "separated", answer, factor, direction)
             if self.guide is not None and whole:
-                step, answer = self._guided(self.guide, point, factor, step, min(decrement / previous, 1.0))
-                if answer is not None:
-                    return answer
+                step, solution = self._guided(self.guide, point, factor, step, min(decrement / previous, 1.0))
+                if solution is not None:
+                    return solution
             trial, evaluations = self._search(point, step, evaluations)
             if trial is None:  # A Hessian turns singular where some rows are predicted perfectly.
                 return Solution("unfinished" if whole else "separated", point, factor, direction)
@@ -111,7 +111,7 @@ class Newton:
             trial, evaluations = self.evaluate(point.coef + step), evaluations - 1
             if improves(point.loss, trial.loss, trial.gradient @ step) and np.isfinite(trial.hessian).all():
                 return trial, evaluations
-            step = step * min(0.5, _LEAP / self.movement(step))
+            step = step * retreat(self.movement(step), self.movement(point.coef))
         return None, 0
 
     @staticmethod
@@ -154,7 +154,7 @@ class Newton:
         before = factor if point.information is point.hessian else self._factor(point.information)[0]
         drift = np.abs(np.diag(corrected.inverse) / (np.diag(before.inverse) + ~self.free) - 1) / 2
         # The sample may lack the rows that lie furthest out, whose weights and residuals move the most.
-        typical = np.sqrt(max(step @ point.hessian @ step, 0.0) / guide.total_curvature)
+        typical = np.sqrt(max(float(step @ point.hessian @ step), 0.0) / guide.total_curvature)
         unseen = np.where(doubt > 0.5, 1.0, guide.leverage) * (np.abs(step) * self.reach + typical) / 2
         ratio = here.dispersion / point.dispersion if point.dispersion > 0 else 1.0
         unseen += typical * (ratio != 1) * max(5 * abs(ratio - 1), _GUIDE_ERROR)
@@ -163,6 +163,11 @@ class Newton:
         dispersion = point.dispersion * (there.dispersion / here.dispersion if here.dispersion > 0 else 1.0)
         answer = replace(self._ahead(point, step), information=information, dispersion=dispersion)
         return Solution("converged", answer, corrected, step)
+
+
+def retreat(movement: float, distance: float) -> float:
+    """The share of a refused step to try next. A fit at a great `distance` from zero may come back faster."""
+    return min(0.5, max(_LEAP, distance / 2) / max(movement, 1e-300))
 
 
 def improves(before: Floats | float, after: Floats | float, slope_after: Floats | float) -> Bools:

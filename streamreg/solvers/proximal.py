@@ -7,10 +7,9 @@ import numpy as np
 
 from streamreg.arrays import Bools, Floats, Ints
 from streamreg.solvers.descent import Standardised
-from streamreg.solvers.newton import improves
+from streamreg.solvers.newton import improves, retreat
 
 _FLAT = 1e-5  # Standard errors.
-_LEAP = 10.0
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def follow(
     """
     local = evaluate(start, objective.movable & ((start != 0) | (objective.l1 * alphas[0] == 0)))
     minimiser = Minimiser(local.hessian, objective.movable[local.covered])
-    path, losses, escape, last = [], [], None, None
+    path, losses, escape, last = list[Floats](), list[float](), None, None
     precision = min(max(1e-3 * radius, 10 * radius**2), 0.3)
     for alpha in alphas.tolist():
         escape, flat = None, 0
@@ -125,6 +124,7 @@ def follow(
             if trial is None:
                 return Followed(np.array(path).reshape(-1, len(start)), np.array(losses), local, None)
             local, minimiser = trial, Minimiser(trial.hessian, objective.movable[trial.covered])
+        assert last is not None
         path.append(coef)
         losses.append(last.loss)
         if losses[-1] < floor:
@@ -144,7 +144,7 @@ def _search(
         trial = evaluate(local.coef + step, wanted | (local.coef != 0))
         if lowers(local, trial, objective, alpha) and np.isfinite(trial.hessian).all():
             return trial
-        step = shortened(step, objective)
+        step = shortened(step, local.coef, objective)
     return None
 
 
@@ -157,5 +157,11 @@ def lowers(before: Local, after: Local, objective: Objective, alpha: float) -> b
     return bool(improves(totals[0], totals[1], slope))
 
 
-def shortened(step: Floats, objective: Objective) -> Floats:
-    return step * min(0.5, _LEAP / max(objective.movement(step), 1e-300))
+def gain(local: Local, coef: Floats, objective: Objective, alpha: float) -> float:
+    """What a step would take off the objective without curvature. It shows a long step on a flat Hessian."""
+    penalties = objective.penalty(local.coef, alpha) - objective.penalty(coef, alpha)
+    return penalties - float(local.gradient @ (coef - local.coef))
+
+
+def shortened(step: Floats, origin: Floats, objective: Objective) -> Floats:
+    return step * retreat(objective.movement(step), objective.movement(origin))

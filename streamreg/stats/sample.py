@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg import limits
-from streamreg.arrays import Floats, Ints
+from streamreg.arrays import Bools, Floats, Ints
 from streamreg.design.block import Block
 from streamreg.design.values import number_keys
 from streamreg.families.base import Family
@@ -51,7 +51,7 @@ class Sample:
         new = groups.counts(-1)
         shares = groups.shares(new.sum(axis=1), n_read)
         guarantees = groups.guarantees(new + sum(map(groups.counts, range(len(self.pieces)))))
-        rows = np.flatnonzero(block.draws < groups.per_row(np.maximum(shares, guarantees), -1))
+        rows = np.flatnonzero(_drawn(block, groups.per_row(np.maximum(shares, guarantees), -1)))
         piece = Piece(replace(block, rows=None)[rows], groups.per_row(shares, -1, rows))
         return replace(self, pieces=(*self.pieces, piece))._thinned(sizes)
 
@@ -65,7 +65,7 @@ class Sample:
         held = sum(piece.block.n for piece in self.pieces)
         if self.plan.whole or (len(self.pieces) <= _PIECES and held <= self.plan.size * 3 // 2):
             return self
-        kept = [np.flatnonzero(p.block.draws < rates) for p, rates in zip(self.pieces, self._rates(sizes))]
+        kept = [np.flatnonzero(_drawn(p.block, rates)) for p, rates in zip(self.pieces, self._rates(sizes))]
         pieces = [
             piece if len(rows) > 0.8 * piece.block.n else Piece(piece.block[rows], piece.shares[rows])
             for piece, rows in zip(self.pieces, kept)
@@ -89,10 +89,15 @@ class Sample:
         if sum(block.n for block in blocks) == n_rows:
             return blocks, True
         for number, (piece, rates) in enumerate(zip(self.pieces, self._rates(sizes))):
-            block, kept = blocks[number], piece.block.draws < rates
+            block, kept = blocks[number], _drawn(piece.block, rates)
             block = replace(block, weights=kept / rates * (1.0 if block.weights is None else block.weights))
             blocks[number] = block if kept.mean() > 0.9 else block[np.flatnonzero(kept)]
         return blocks, False
+
+
+def _drawn(block: Block, rates: Floats) -> Bools:
+    assert block.draws is not None
+    return block.draws < rates
 
 
 def topped_up(family: Family, size: int, n_kinds: int) -> bool:
@@ -130,7 +135,7 @@ class _Groups:
         plan, n_kinds = self.plan, self.n_kinds
         if plan.n_rows is None:
             return np.zeros(self.size)
-        cells = max(np.count_nonzero(counts[n_kinds:]), 1)
+        cells = max(int(np.count_nonzero(counts[n_kinds:])), 1)
         quotas = np.where(np.arange(self.size) < n_kinds, 1 / np.count_nonzero(counts[:n_kinds]), 1 / cells)
         return np.asarray(np.minimum(plan.size * n_read / plan.n_rows * quotas / np.maximum(counts, 1), 1.0))
 

@@ -15,7 +15,7 @@ from streamreg.stats.squares import response
 
 
 def stack(first: Floats, second: Floats) -> Floats:
-    return np.linalg.qr(np.vstack([first, second]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([first, second]), mode="r"))
 
 
 def triangle(frame: Frame, y_centre: float | None, blocks: Iterator[Block]) -> Floats:
