@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
@@ -41,16 +42,21 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         penalty: Any = None,
         cv: Any = None,
         solver: Any = None,
+        event: Any = None,
+        weights: str | None = None,
         offset: str | None = None,
         strata: str | None = None,
         weight_type: str = "frequency",
         cov: Any = None,
+        where: Any = None,
         missing: str = "raise",
+        start: Model | None = None,
         client: Any = None,
         progress: bool | None = False,
     ) -> None:
         self.formula, self.family, self.link = formula, family, link
         self.penalty, self.cv, self.solver = penalty, cv, solver
+        self.event, self.weights, self.where, self.start = event, weights, where, start
         self.offset, self.strata, self.weight_type = offset, strata, weight_type
         self.cov, self.missing, self.client, self.progress = cov, missing, client, progress
 
@@ -69,6 +75,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -86,10 +93,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         rows[target := _unused(target, rows)] = y
         options = self.get_params(deep=False) | {"formula": f"`{target}` ~ {terms}", "data": rows}
         options["cv"] = None if self.penalty is None else self._folds(rows, y, _unused("fold", rows))
-        if weighted:
+        if weighted and self.weights is None:
             rows[column := _unused("sample_weight", rows)] = weights
             options["weights"] = column
-        else:
+        elif self.weights is None:
             del options["weight_type"]
         self.model_ = self._solve(options, y, weights)
         return self
@@ -99,7 +106,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             return self._fit(X, y, sample_weight, weighted=True)
         rows, design = self._features(X, reset=False), self.model_._result.design
         rows[design.formula.target.node.columns[0]], weights = self._checked(rows, y, sample_weight)
-        if design.weights is not None:
+        if design.weights is not None and self.weights is None:
             rows[design.weights] = weights
         elif sample_weight is not None:
             raise OptionError("The model was fitted without `sample_weight`. Give it to `fit` too.")
@@ -131,6 +138,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             X = X if isinstance(X, pd.DataFrame) else pa.table(X).to_pandas(types_mapper=pd.ArrowDtype)
             rows = validate_data(self, X, reset=reset, skip_check_array=True).copy(deep=False)
         else:
+            X = X.toarray() if issparse(X) else X  # As a one-hot encoder gives it.
             finite = "allow-nan" if self.missing == "drop" else True
             rows = pd.DataFrame(validate_data(self, X, reset=reset, ensure_all_finite=finite), copy=False)
         rows.columns = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
@@ -141,6 +149,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         weights = np.ones(len(y))
+        if sample_weight is not None and self.weights is not None:
+            raise OptionError("`weights` names a column of weights already. Leave `sample_weight` out.")
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
         check_consistent_length(rows, y, weights)
@@ -208,7 +218,18 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 f"`classes` is {np.unique(classes).tolist()}, but the first rows hold {known.tolist()}. "
                 "Start with rows of every class."
             )
+        if hasattr(self, "model_") and self.penalty is None and self.model_._result.spec.penalty is not None:
+            self._weaken(len(y) if sample_weight is None else float(np.sum(sample_weight)))
         return self._add(X, y, sample_weight)
+
+    def _weaken(self, more_weight: float) -> None:
+        """The ridge that separated first rows called for stays 1 / n as rows are added."""
+        result = self.model_._result
+        assert result.path is not None
+        alpha = 1 / (result.census.weight + more_weight)
+        spec = dataclasses.replace(result.spec, penalty=Ridge(alpha))
+        path = dataclasses.replace(result.path, values=np.array([alpha]))
+        self.model_ = Model(dataclasses.replace(result, spec=spec, path=path))
 
     def _solve(self, options: dict[str, Any], y: Any, weights: Floats) -> Model:
         check_classification_targets(y)
@@ -232,12 +253,22 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
         chances = self._predict(X, "response")
-        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        return np.column_stack([1 - chances, chances][:: self._sign]) if chances.ndim == 1 else chances
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @property
+    def _sign(self) -> int:
+        """scikit-learn's scores are for the second class, whichever `event` the model predicts."""
+        check_is_fitted(self)
+        return -1 if self.event is not None and self.model_._result.outcome.event == self.classes_[0] else 1
 
     def decision_function(self, X: Any) -> Floats:
         """The linear predictor: of the second class if there are two, else a column for each."""
         scores = self._predict(X, "link")
-        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
+        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else self._sign * scores
 
     def predict(self, X: Any) -> Any:
         chances = self.predict_proba(X)
@@ -246,11 +277,11 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
-        return self._coefficients()[1]
+        return self._sign * self._coefficients()[1]
 
     @property
     def intercept_(self) -> Floats:
-        return self._coefficients()[0]
+        return self._sign * self._coefficients()[0]
 
 
 def _sides(formula: str | None) -> tuple[str, str]:

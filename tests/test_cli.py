@@ -225,3 +225,21 @@ def test_an_unreachable_scheduler():
         done = subprocess.run(command, capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
     assert (done.returncode, address in line) == (1, True)
+
+
+def test_multinomial_intervals_are_printed_by_class(rows):
+    run("fit g~x data --family multinomial -o m")
+    printed = answer("predict m data --interval confidence")
+    np.testing.assert_allclose(printed["low_b"], sr.load("m").predict(rows, interval="confidence")[:, 1, 1])
+
+
+def test_remedies_are_flags():
+    run("fit y~g data --where \"g != 'c'\" -o m")
+    assert "Use --unseen nan or --unseen reference" in run("predict m data", 1).stderr
+    assert "such as --penalty ridge" in run("fit I(x>0)~x data --family binomial", 1).stderr
+    assert "not a quoted string" in run("fit y~x data --where \"day > '2020-02-01'\"", 1).stderr
+
+
+def test_pythons_spellings_are_taken():
+    spelled = answer("fit y~x+g data --penalty ElasticNet --alpha 0.1 --l1_ratio 0.2")
+    assert spelled == answer("fit y~x+g data --penalty elastic-net --alpha 0.1 --l1-ratio 0.2")

@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import streamreg as sr
@@ -81,3 +81,30 @@ def test_grid_search_over_a_pipeline():
     pipeline = make_pipeline(StandardScaler(), Regressor(penalty=sr.Lasso(1)))
     search = GridSearchCV(pipeline, {"regressor__penalty__alpha": [100, 0.01]}, cv=3).fit(X, Y)
     assert search.best_estimator_[-1].model_.alpha == 0.01
+
+
+def test_event_weights_and_where_are_parameters():
+    frame, labels = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "w": WEIGHTS}), np.where(Y > 0, "up", "down")
+    kept = X[:, 0] > -1
+    theirs = LogisticRegression(C=np.inf, tol=1e-10).fit(X[kept, :2], labels[kept], WEIGHTS[kept])
+    ours = Classifier(event="down", weights="w", where=[("a", ">", -1)]).fit(frame, labels)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    np.testing.assert_allclose(ours.model_.coef[1:], -theirs.coef_[0], atol=1e-5)
+    np.testing.assert_allclose(ours.predict_log_proba(frame), theirs.predict_log_proba(X[:, :2]), atol=1e-4)
+    np.testing.assert_allclose(ours.decision_function(frame), theirs.decision_function(X[:, :2]), atol=1e-4)
+
+
+def test_the_sparse_output_of_an_encoder_is_taken():
+    groups = WEIGHTS[:, None]
+    fitted = make_pipeline(OneHotEncoder(), Regressor()).fit(groups, Y)
+    np.testing.assert_allclose(fitted.predict(groups), pd.Series(Y).groupby(WEIGHTS).transform("mean"))
+
+
+def test_a_separated_first_batch_does_not_shrink_the_rest():
+    parts = Classifier()
+    with pytest.warns(sr.StreamregWarning, match="separated"):
+        parts.partial_fit(X[:4], Y[:4] > 0)
+    parts.partial_fit(X[4:], Y[4:] > 0)
+    assert parts.model_.alpha == 1 / 200
+    whole = Classifier(penalty=sr.Ridge(1 / 200)).fit(X, Y > 0)
+    np.testing.assert_allclose(parts.coef_, whole.coef_, atol=0.05)

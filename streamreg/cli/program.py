@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
+from streamreg.cli.remedies import as_flags
 from streamreg.errors import StreamregError
 from streamreg.report.style import printable
 from streamreg.version import __version__
@@ -27,6 +28,7 @@ _HELP = """Exact regression, GLMs and cross-validated lasso on Parquet data larg
 class Program(click.Group):
     def __init__(self, commands: Sequence[click.Command]) -> None:
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+        settings["token_normalize_func"] = _plain
         super().__init__("streamreg", commands, help=_HELP, context_settings=settings)
         click.version_option(__version__, prog_name="streamreg")(self)
 
@@ -55,8 +57,14 @@ class Program(click.Group):
             _fail("Interrupted.", INTERRUPTED)
 
 
+def _plain(word: str) -> str:
+    """So that Python's spellings, such as --weight_type and ElasticNet, are flags and choices too."""
+    plain = word.lower().replace("_", "-")
+    return {"elasticnet": "elastic-net", "bestsubset": "best-subset"}.get(plain, plain)
+
+
 def _line(message: object) -> str:
-    return printable(" ".join(line.strip() for line in str(message).split("\n")), 1000)
+    return printable(" ".join(line.strip() for line in as_flags(str(message)).split("\n")), 1000)
 
 
 def _fail(message: str, code: int) -> NoReturn:

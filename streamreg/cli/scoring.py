@@ -17,6 +17,7 @@ from streamreg.cli.access import (
     source,
     storage_flag,
 )
+from streamreg.cli.remedies import as_flags
 from streamreg.report.page import counted, number, p_value, wrapped
 from streamreg.report.style import printable
 
@@ -70,7 +71,7 @@ def predict(
         **connected(**access),
     )  # fmt: skip
     if out is None:
-        names = ["prediction"] if found.ndim == 1 else ["fit", "low", "high"] if interval else fitted.classes
+        names = _prediction_names(fitted, found.ndim, interval)
         _print_predictions(dict(zip(names, found.reshape(len(found), len(names)).T)), as_json)
     elif as_json:
         output.print_json(found)
@@ -79,6 +80,13 @@ def predict(
             f"Wrote {counted(int(found['n_rows']), 'prediction')}: {found['n_missing']:,} with a missing "
             f"input, {found['n_unseen']:,} with an unseen level."
         )
+
+
+def _prediction_names(model: Any, dimensions: int, interval: str | None) -> list[Any]:
+    if interval is None:
+        return ["prediction"] if dimensions == 1 else list(model.classes)
+    parts = ["fit", "low", "high"]
+    return parts if dimensions == 2 else [f"{part}_{label}" for label in model.classes for part in parts]
 
 
 def _print_predictions(columns: dict[Any, Any], as_json: bool) -> None:
@@ -129,7 +137,7 @@ def diagnose(model: str, data: tuple[str, ...], as_json: bool, **access: Any) ->
         return
     for name, test in tests.items():
         p = "" if math.isnan(test["p_value"]) else f", p {p_value(test['p_value'])}"
-        click.echo(f"{name}: {number(test['statistic'])}{p}\n{wrapped('    ', test['reading'])}")
+        click.echo(f"{name}: {number(test['statistic'])}{p}\n{wrapped('    ', as_flags(test['reading']))}")
 
 
 @click.command()

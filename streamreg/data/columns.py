@@ -88,12 +88,16 @@ def categorical(schema: Any) -> frozenset[str]:
     return frozenset(name for name, kind in found if name in noted or isinstance(kind, pa.DictionaryType))
 
 
-def require_unique(names: Collection[str], origin: str) -> None:
-    if len(set(names)) < len(names):
-        name = Counter(names).most_common(1)[0][0]
-        raise DataError(
-            f"Column {name!r} occurs more than once in {origin}. Give the columns distinct names."
-        )
+def repeated(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name for name, count in Counter(names).items() if count > 1)
+
+
+def require_unique(used: Iterable[str], repeats: Collection[str], origin: str) -> None:
+    for name in used:
+        if name in repeats:
+            raise DataError(
+                f"Column {name!r} occurs more than once in {origin}. Give the columns distinct names."
+            )
 
 
 def require_known(names: Iterable[str], known: Collection[str], origin: str = "the data") -> None:

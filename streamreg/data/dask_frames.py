@@ -8,7 +8,7 @@ from typing import Any
 from streamreg.data import batches, memory
 from streamreg.data.base import Batch, Kind, Reading, Scan
 from streamreg.data.batches import Selection
-from streamreg.data.columns import HOLDS, require_known
+from streamreg.data.columns import HOLDS, repeated, require_known, require_unique
 from streamreg.data.frames import PandasFrame
 from streamreg.errors import DataError
 
@@ -103,7 +103,8 @@ def _form(frame: Any) -> Any:
 
 class DaskSource(memory.FrameSource):
     def __init__(self, frame: Any, filters: Any, salt: int) -> None:
-        self._collection = frame
+        self._collection, names = frame, list(map(str, frame.columns))
+        require_unique(names, repeated(names), "the Dask DataFrame")  # Dask cannot tell them apart.
         super().__init__(PandasFrame(_form(frame)), filters, salt)
 
     def scan(self, columns: Sequence[str], *, by_partition: bool = False) -> Scan:

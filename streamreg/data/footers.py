@@ -36,10 +36,10 @@ class Footer(NamedTuple):
 class Layout:
     """A schema that many files may share."""
 
-    def __init__(self, reader: Any, origin: str) -> None:
+    def __init__(self, reader: Any) -> None:
         self.schema = reader.schema_arrow
         self.types = dict(zip(self.schema.names, self.schema.types))
-        columns.require_unique(self.schema.names, origin)
+        self.repeated = columns.repeated(self.schema.names)
         self.kinds: dict[str, Kind] = {name: columns.kind_of(kind) for name, kind in self.types.items()}
         self.leaves: dict[str, list[int]] = {name: [] for name in self.types}
         for leaf, path in enumerate(reader.column_paths):

@@ -33,6 +33,7 @@ class Frame(ABC):
     kinds: Mapping[str, Kind]
     index_columns: frozenset[str] = frozenset()
     categorical: frozenset[str] = frozenset()
+    repeated: frozenset[str] = frozenset()  # Names of several columns, which cannot be used.
     n_rows: int
 
     @abstractmethod
@@ -49,7 +50,7 @@ class Frame(ABC):
 class ArrowFrame(Frame):
     def __init__(self, table: Any) -> None:
         schema = table.schema
-        columns.require_unique(schema.names, ORIGIN)
+        self.repeated = columns.repeated(schema.names)
         self._columns, self.n_rows = dict(zip(schema.names, table.columns)), table.num_rows
         self.kinds = dict(zip(schema.names, map(columns.kind_of, schema.types)))
         self.index_columns, self.categorical = columns.index_columns(schema), columns.categorical(schema)
@@ -85,7 +86,7 @@ def _from_polars(series: Any) -> Any:
 class PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
         names = [str(name) for name in frame.columns.tolist()]
-        columns.require_unique(names, ORIGIN)
+        self.repeated = columns.repeated(names)
         self._frame, self.n_rows = frame, len(frame)
         self._numbers = {name: number for number, name in enumerate(names)}
         self._dtypes = frame.dtypes.tolist()

@@ -11,6 +11,7 @@ import pyarrow as pa
 Keys = tuple[tuple[str, str | None], ...]
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
+TEXT = pa.string()
 _WHOLE = re.compile(r"-?[0-9]+")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+([eE][-+]?[0-9]{1,2})?)?")
 

@@ -10,10 +10,11 @@ import stat
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from streamreg.data import hive
-from streamreg.data.base import FileRecord
+from streamreg.data.base import FileRecord, Kind
 from streamreg.data.filesystem import Options, Store, concurrently, is_url, redact, resolve, stamp_of
 from streamreg.errors import DataError
 
@@ -43,15 +44,29 @@ class FileList:
     roots: tuple[str, ...]  # The folders that were listed whole. Files and globs have none.
     key_types: Mapping[str, Any]
     columns: frozenset[str] | None = None  # Those that a pyarrow Dataset shows.
+    globs: tuple[str, ...] = ()
 
     def select(self, entries: Iterable[Entry]) -> "FileList":
         return replace(self, entries=tuple(entries))
+
+    @cached_property
+    def _reach(self) -> re.Pattern[str]:
+        from fsspec.utils import glob_translate
+
+        folders = (re.escape(root.replace(os.sep, "/").rstrip("/") + "/") + ".*" for root in self.roots)
+        matches = (glob_translate(one + below) for one in self.globs for below in ("", "/**"))
+        return re.compile("|".join([*folders, *matches]) or "(?!)", re.DOTALL)
+
+    def would_list(self, path: str) -> bool:
+        """Whether a file at this path would have been found in one of the folders, or by one of the globs."""
+        return self._reach.match(path.replace(os.sep, "/")) is not None
 
 
 class _Found(NamedTuple):
     base: str  # Hive keys are the folders below this one.
     entries: list[Entry]
     is_folder: bool = False
+    glob: str = ""
 
 
 def list_files(data: Any, storage_options: Options = None, *, keys: Collection[str] = ()) -> FileList | None:
@@ -70,9 +85,19 @@ def list_files(data: Any, storage_options: Options = None, *, keys: Collection[s
     if not paths:
         raise DataError("The list of files is empty. Give at least one Parquet file or folder.")
     found = [_find(os.fspath(path), storage_options) for path in paths]
-    entries = _with_keys(found, {*keys, *_keys_between(found)})
+    entries = _with_keys(found, _keys_between(found), set(keys))
     roots = tuple(one.base for one in found if one.is_folder)
-    return FileList(entries, roots, hive.infer_types({entry.keys: None for entry in entries}))
+    globs = tuple(one.glob.replace(os.sep, "/") for one in found if one.glob)
+    return FileList(entries, roots, hive.infer_types({entry.keys: None for entry in entries}), globs=globs)
+
+
+def list_as_fitted(data: Any, storage_options: Options, kinds: Mapping[str, Kind]) -> FileList | None:
+    """As `list_files`, for a model with these columns. A key that was text stays text, though all be digits."""
+    listing = list_files(data, storage_options, keys=kinds)
+    if listing is None or listing.columns is not None:
+        return listing
+    text = {name: hive.TEXT for name in listing.key_types if kinds.get(name) == "text"}
+    return replace(listing, key_types={**listing.key_types, **text})
 
 
 def from_records(records: Sequence[FileRecord], storage_options: Options = None) -> FileList:
@@ -168,7 +193,7 @@ def _find_local(path: str) -> _Found:
         if _is_shown(match, base):
             inside = _walk(match) if os.path.isdir(match) else [_entry(match, match, None)]
             entries.update((entry.path, entry) for entry in inside)
-    return _Found(base, list(entries.values()))
+    return _Found(base, list(entries.values()), glob=glob.escape(base) + path[len(base) :])
 
 
 def _walk(folder: str, above: tuple[tuple[int, int], ...] = ()) -> Iterator[Entry]:
@@ -206,7 +231,8 @@ def _find_remote(url: str, options: Options) -> _Found:
     ]
     if any(entry.size is None for entry in entries):
         raise DataError(f"The server does not give the size of {shown}. Download the data first.")
-    return _Found(path_of(base), entries, is_folder)
+    is_glob = not is_folder and location not in infos
+    return _Found(path_of(base), entries, is_folder, path_of(location) * is_glob)
 
 
 def _search(filesystem: Any, location: str) -> tuple[str, dict[str, Any], bool]:
@@ -236,18 +262,21 @@ def _keys_between(found: list[_Found]) -> set[str]:
     return set.intersection(*(_key_names("/".join(folder[shared:])) for folder in folders))
 
 
-def _with_keys(found: list[_Found], outer: set[str]) -> tuple[Entry, ...]:
+def _with_keys(found: list[_Found], between: set[str], named: set[str]) -> tuple[Entry, ...]:
+    """Keys above a base count if they are `between` the inputs or `named`. Only the first make partitions."""
     if len(found) == 1 and not any("=" in file.path or "?" in file.location for file in found[0].entries):
         return tuple(found[0].entries)
     entries: dict[str, Entry] = {}
-    for base, files, _ in found:
-        above = [name for name in hive.key_folders(base.replace(os.sep, "/")) if _key_names(name) & outer]
+    for base, files, *_ in found:
+        outer = hive.key_folders(base.replace(os.sep, "/"))
+        above = [name for name in outer if _key_names(name) & (between | named)]
+        shown = [name for name in outer if _key_names(name) & between]
         parsed: dict[str, tuple[hive.Keys, str]] = {}
         for file in files:
             folder = file.path[len(base) :].replace(os.sep, "/").rpartition("/")[0]
             if folder not in parsed:
-                folders = above + hive.key_folders(folder)
-                parsed[folder] = hive.parse_keys(folders), "/".join(folders)
+                below = hive.key_folders(folder)
+                parsed[folder] = hive.parse_keys(above + below), "/".join(shown + below)
             keys, partition = parsed[folder]
             entry = Entry(file.path, keys, file.size, file.stamp, partition, file.location, file.store)
             if entries.setdefault(file.path, entry) is not entry and "?" not in file.location:

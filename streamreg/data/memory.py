@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamreg.data import batches, frames, where
 from streamreg.data.base import Batch, Column, Reading, Scan, Source
 from streamreg.data.batches import Segment, Selection
-from streamreg.data.columns import require_known, width_of
+from streamreg.data.columns import require_known, require_unique, width_of
 from streamreg.data.frames import Frame
 
 # Dealt into folds, a table is cut into at least this many blocks for each fold.
@@ -133,6 +133,7 @@ class FrameSource(Source):
         """The selection, and the bytes in one of its rows."""
         require_known(names, self.kinds)
         selection = Selection(tuple(dict.fromkeys(names)), self._filter)
+        require_unique(selection.needed, self._frame.repeated, frames.ORIGIN)
         return selection, width_of(self.kinds[name] for name in selection.needed)
 
     def scan(self, columns: Sequence[str], *, by_partition: bool = False) -> Scan:

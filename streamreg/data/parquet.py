@@ -71,7 +71,7 @@ class ParquetSource(Source):
         for number, (entry, footer) in enumerate(zip(entries, found)):
             file = File(number, entry, footer.digest, footer.checksum)
             try:
-                metadata, layout = footer.reader.metadata, self._layout(footer.reader, entry.path)
+                metadata, layout = footer.reader.metadata, self._layout(footer.reader)
                 counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
                 if footer.checksum is None:  # The chunks of a small file are never looked up.
                     footers.check_chunks(metadata, entry.size)
@@ -82,12 +82,12 @@ class ParquetSource(Source):
             groups = map(RowGroup, itertools.count(), itertools.accumulate(counts, initial=0), counts)
             yield _Opened(file, layout, [group for group in groups if group.n_rows > 0])
 
-    def _layout(self, reader: Any, path: str) -> Layout:
+    def _layout(self, reader: Any) -> Layout:
         schema = reader.schema_arrow
         for layout in reversed(self._layouts[-RECENT_LAYOUTS:]):
             if schema.equals(layout.schema):
                 return layout
-        self._layouts.append(Layout(reader, path))
+        self._layouts.append(Layout(reader))
         return self._layouts[-1]
 
     def _column_types(self, shown: frozenset[str] | None) -> dict[str, Any]:
@@ -144,6 +144,7 @@ class ParquetSource(Source):
     def _check(
         self, names: Sequence[str], layout: Layout, entry: Entry, firsts: dict[str, tuple[Kind, str]]
     ) -> None:
+        columns.require_unique(names, layout.repeated, entry.path)
         keys: dict[str, Kind] = {name: columns.kind_of(self._key_types[name]) for name, _ in entry.keys}
         for name in names:
             kind = layout.kinds.get(name) or keys.get(name)

@@ -134,10 +134,7 @@ def bind(expression: Any, types: Mapping[str, Any], known: Collection[str]) -> F
         text = " ".join(str(expression).split())
         types = {name: types[name] for name in types if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)}
         held = ", ".join(f"{name!r} is {kind}" for name, kind in types.items())
-        raise OptionError(
-            f"where={text:.200} does not suit the data ({held}): {reason}. "
-            "Compare with values of the same type."
-        )
+        raise OptionError(f"The filter {text:.200} does not suit the data ({held}): {_advice(reason)}")
     if "FieldPath(" in str(expression):
         raise OptionError("where refers to a column by its position. Use its name.")
     for name in list(types):
@@ -145,6 +142,14 @@ def bind(expression: Any, types: Mapping[str, Any], known: Collection[str]) -> F
         if _failure(expression, others) is None:
             types = others
     return Filter(expression, types)
+
+
+def _advice(reason: str) -> str:
+    if re.search(r"\(string, (date|timestamp)", reason):
+        return "the dates are text, as in any folder name. Put the date in quotes."
+    if re.search(r"\((date|timestamp).*, string\)", reason):
+        return "a date is compared with text. Give a date or a datetime, not a quoted string."
+    return f"{reason}. Compare with values of the same type."
 
 
 def _failure(expression: Any, types: Mapping[str, Any]) -> Exception | None:

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -101,11 +100,10 @@ def _stale(held: Holdings, found: dict[int, Entry], wanted: FileList, where: Any
 def _check_absent(held: Holdings, found: dict[int, Entry], listing: FileList, new: list[Entry]) -> None:
     """Raise if the rows of a held file that is not in the listing may be in the new files."""
     paths, by_keys = {entry.path for entry in new}, {entry.keys: entry for entry in reversed(new)}
-    roots = tuple(root.rstrip("/" + os.sep) + end for root in listing.roots for end in {"/", os.sep})
     for record, path in _expected_paths(held, found):
         if path in paths:
             raise rewritten(path)
-        if path.startswith(roots):
+        if listing.would_list(path):
             rivals = (by_keys[record.keys],) if record.keys in by_keys else by_keys.values()
             if rival := next((entry for entry in rivals if same_partition(record, entry)), None):
                 raise DataError(

@@ -103,7 +103,8 @@ def _check_folds(dealt: CV | None, wanted: CV) -> None:
     if dealt is None:
         raise OptionError(
             "This model was fitted without folds, so `refit` cannot cross-validate. "
-            "Give one alpha or size, or use sr.fit with the penalty."
+            "Give one alpha or size, "
+            "or use sr.fit with the penalty: `refit(penalty=None)` on that gives this model too."
         )
     if wanted.column is not None and wanted.column == dealt.column:
         return

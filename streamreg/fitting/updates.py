@@ -51,6 +51,8 @@ def update(
         scan = scan_for(result.design, source)
         updated = _added(result, scan, Rereading(held, [result], storage_options, scan), runner, approximate)
         files = scan.files()
+    if updated.census.n_rows == result.census.n_rows and updated.cov is None:  # No row, so the old one holds.
+        updated = replace(updated, cov=result.cov, notes=result.notes)
     if where is not None:
         files = tuple(replace(file, where=filters) for file in files)
     loose_rows = result.loose_rows + (0 if files else _rows(updated.census) - _rows(result.census))

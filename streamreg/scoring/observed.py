@@ -10,6 +10,7 @@ from streamreg.arrays import Floats
 from streamreg.data.base import Batch, Scan
 from streamreg.data.columns import require_known
 from streamreg.data.filesystem import Options
+from streamreg.data.listing import list_as_fitted
 from streamreg.data.sources import open_source
 from streamreg.design.block import Block
 from streamreg.design.census import Census
@@ -98,7 +99,8 @@ def observed(
     design, runner = replace(result.design, cv=None, cluster=None), Runner(client, progress)
     reader = Reader(replace(result.layout, design=design), result.family, result.outcome, unseen)
     scorer = _Scorer(reader, Linear.of(result))
-    with open_source(data, where=where, storage_options=storage_options) as source:
+    files = list_as_fitted(data, storage_options, design.kinds)
+    with open_source(files or data, where=where, storage_options=storage_options) as source:
         design.check(source.kinds, design.columns)
         require_known(also, source.kinds)
         for name in also:

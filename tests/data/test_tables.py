@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import psutil
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pyarrow.dataset as ds
 import pytest
 
@@ -112,7 +113,7 @@ def test_odd_pandas_columns():
     with pytest.raises(DataError, match="no column 'lust'.*Did you mean 'list'"):
         read(frame, ["lust"])
     with pytest.raises(DataError, match="'1' occurs more than once"):
-        open_source(pd.DataFrame([[1, 2]], columns=[1, "1"]))
+        read(pd.DataFrame([[1, 2]], columns=[1, "1"]), ["1"])
     assert read(frame[:0], ["decimal"]) == {"decimal": []}
 
 
@@ -177,3 +178,15 @@ def test_dask_frames_that_change_or_belie_their_meta():
 def test_dask_categories_of_numbers_are_numbers():
     frame = dd.from_pandas(pd.DataFrame({"k": [9, 10, 9, 11]}), npartitions=2).astype("category")
     assert read(frame, where=[("k", ">", 9)]) == {"k": [10, 11]}
+
+
+@pytest.mark.parametrize("n", [2, 50_000])
+def test_a_repeated_name_matters_only_where_it_is_used(n, tmp_path):
+    x = np.arange(n) / 7
+    table = pa.table([-x, x, x.astype(str)], ["id", "x", "id"])
+    pq.write_table(table, tmp_path / "joined.parquet")
+    frame = table.rename_columns(["a", "x", "b"]).to_pandas().set_axis(table.schema.names, axis=1)
+    for data in (lambda: table, table.to_reader, lambda: frame, lambda: tmp_path / "joined.parquet"):
+        assert read(data(), ["x"]) == {"x": x.tolist()}
+        with pytest.raises(DataError, match="'id' occurs more than once"):
+            read(data(), ["id"])

@@ -153,3 +153,17 @@ def test_rewrite_just_after_a_fit_is_seen(write):
         model = sr.fit("y ~ 1", write({"y": [1.0, 2, 3]}, "quick.parquet"))
         with error_naming("quick.parquet"):
             model.update(write({"y": [1.0, 3, 2]}, "quick.parquet"))
+
+
+@pytest.mark.parametrize("pattern", ["days/*.parquet", "d*", "**/*.parquet"])
+def test_a_glob_does_not_hide_a_compaction(model, write, rows, tmp_path, pattern):
+    shutil.rmtree(tmp_path / "days")
+    write(pa.concat_tables(map(rows, range(3))), "days/all.parquet")
+    with error_naming("0.parquet", "all.parquet"):
+        model.update(tmp_path / pattern)
+    assert counts(model.update(tmp_path / "days/a*.parquet"), rows) == (6, 4)
+
+
+def test_an_empty_update_keeps_robust_standard_errors(rows):
+    model = sr.fit("y ~ x", rows(0), cov="HC1")
+    assert model.update(rows(0)[:0]).cov.equals(model.cov)

@@ -161,3 +161,15 @@ def test_a_cluster_gives_the_same_answers(model, frame, write, out):
     pd.testing.assert_frame_equal(tests, model.diagnose(data))
     pd.testing.assert_frame_equal(table, classifier.evaluate(data, by="g"))
     assert np.isfinite(table.to_numpy()).all()
+
+
+def test_hive_keys_are_read_as_in_the_fit(write, tmp_path):
+    for store, y in [("001", 1.0), ("002", 2.0), ("A1", 4.0)]:
+        write(pa.table({"y": [y - 1, y + 1]}), f"old/store={store}/rows.parquet")
+    write(pa.table({"y": [2.0]}), "new/store=002/rows.parquet")
+    fitted = sr.fit("y ~ store", tmp_path / "old")
+    for data in ("new", "new/store=002", "new/store=002/rows.parquet"):
+        assert_allclose(fitted.predict(tmp_path / data), [2])
+        assert fitted.evaluate(tmp_path / data)["rmse"] < 1e-12
+    fitted.predict(tmp_path / "new/store=002", out=tmp_path / "scores", keep=["store"])
+    assert pq.read_table(next((tmp_path / "scores").glob("*.parquet")))["store"].to_pylist() == ["002"]
