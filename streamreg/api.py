@@ -61,6 +61,10 @@ def fit(
         storage_options: For URLs, as in pandas and Dask.
         progress: Whether to show a progress bar. By default, on a terminal or in a notebook.
     """
+    if not isinstance(formula, str):
+        raise OptionError(
+            f'The formula comes first, as in sr.fit("y ~ x", data); got {type(formula).__name__}.'
+        )
     if not isinstance(start, Model | None):
         raise OptionError(f"`start` is a fitted Model; got {type(start).__name__}.")
     if cov is None:

@@ -1,4 +1,4 @@
-"""scikit-learn estimators around `fit`. They need the extra: pip install 'streamreg[sklearn]'."""
+"""scikit-learn estimators around `fit`. They need scikit-learn, which is optional."""
 
 import dataclasses
 import numbers

@@ -80,7 +80,7 @@ def _client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise ClusterError("--scheduler needs dask.distributed: pip install 'streamreg[cluster]'.") from None
+        raise ClusterError("--scheduler needs dask.distributed: pip install distributed.") from None
     if not address.strip():
         raise click.UsageError("--scheduler is empty. Give an address, such as tcp://HOST:8786.")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)

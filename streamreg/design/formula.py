@@ -250,7 +250,8 @@ class _FormulaParser(Parser):
         self.at += 2
         variable = replace(self._named(self.at, self.expression()), factor=True)
         if binned:
-            self.expect(",")
+            if not self.accept(","):
+                self.fail("bin() needs a count or edges too, as in bin(age, 5) or bin(age, [30, 60])")
             variable = self._bins(variable)
         while not binned and self.accept(","):
             variable = self._coding(variable)

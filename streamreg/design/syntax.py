@@ -23,6 +23,11 @@ _TOKEN = re.compile(
       | (?P<other>.)""",
     re.VERBOSE | re.DOTALL,
 )
+_HINTS = {
+    "and": "write & for `and`",
+    "or": "write | for `or`",
+    "/": "write I(a / b) for a ratio, or a + a:b for b nested in a",
+}
 
 Literal = str | float | int | bool
 
@@ -92,11 +97,12 @@ class Parser:
 
     def expect(self, text: str) -> None:
         if not self.accept(text):
-            self.fail(f"expected {text!r}")
+            self.fail(_HINTS.get(self.token.text, f"expected {text!r}"))
 
     def finish(self) -> None:
         if self.token.kind != "end":
-            self.fail("put arithmetic inside I(...), and unusual column names inside backticks")
+            usual = "put arithmetic inside I(...), and unusual column names inside backticks"
+            self.fail(_HINTS.get(self.token.text, usual))
 
     def since(self, at: int) -> str:
         """The text from token `at` up to the cursor, as written."""

@@ -7,7 +7,12 @@ import numpy as np
 
 from streamreg.arrays import Bools, Floats
 from streamreg.design.block import NO_VALUES, Block
+from streamreg.errors import OptionError
 from streamreg.families.base import Family
+from streamreg.families.binomial import Binomial
+from streamreg.families.gaussian import Gaussian
+from streamreg.families.multinomial import Multinomial
+from streamreg.families.tweedie import PowerFamily
 from streamreg.fitting.sgd.replay import Replay, bends
 from streamreg.kernels import sgd as kernels
 from streamreg.options import SGD
@@ -165,6 +170,8 @@ class Descent:
 
 def link_code(family: Family) -> tuple[int, float]:
     """What the kernels know a loss by."""
+    if type(family).losses not in {known.losses for known in (Gaussian, Binomial, Multinomial, PowerFamily)}:
+        raise OptionError(f"SGD has no kernel for the {family.name} family. Leave `solver` out.")
     return kernels.LINKS.index(family.link), getattr(family, "power", 0.0)
 
 
