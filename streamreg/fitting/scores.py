@@ -35,7 +35,7 @@ class Scorer:
 
     @property
     def predictors(self) -> int:
-        return self.spread.shape[1] - self.baseline
+        return int(self.spread.shape[1]) - self.baseline
 
     @property
     def tile_rows(self) -> int:
@@ -77,7 +77,7 @@ class Scorer:
             np.eye(count)
             - np.tensordot(information, contrasts[:, :, None] * contrasts[:, None], 1) @ variance
         )
-        return np.linalg.solve(rest, slope[:, :, None])[:, :, 0]
+        return np.asarray(np.linalg.solve(rest, slope[:, :, None])[:, :, 0], np.float64)
 
 
 def _quadratic(tile: Tile, form: Floats) -> Floats:

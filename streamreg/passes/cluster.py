@@ -1,5 +1,6 @@
 """Running a graph on a `distributed.Client`, and saying why when it cannot be done."""
 
+import operator
 import threading
 import time
 import warnings
@@ -100,6 +101,17 @@ class WorkerSite(Site):
             raise Cancelled
 
 
+class _Named(dict[Any, Any]):
+    """A graph's tasks. Without a token Dask would hash every chunk, which costs far more than sending it."""
+
+    def __init__(self, graph: Graph) -> None:
+        from dask.tokenize import normalize_token
+
+        super().__init__(graph.tasks)
+        self.token = graph.token
+        normalize_token.register(_Named, operator.attrgetter("token"))
+
+
 def _tick(outcome: object) -> None:
     """Stands for a finished chunk, without keeping its result alive."""
 
@@ -176,7 +188,7 @@ class Cluster:
             weights = _add_ticks(graph) if report else {}
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                futures = self._client.get(graph.tasks, [graph.root, *weights, *kept], sync=False)
+                futures = self._client.get(_Named(graph), [graph.root, *weights, *kept], sync=False)
             while until is not None and len(futures) > 1 + len(weights):
                 until.callback(futures.pop().release)
             return self._wait(futures[0], dict(zip(futures[1:], weights.values())), report)

@@ -102,7 +102,7 @@ def survey(scan: Scan, column: str, runner: Runner) -> Survey:
 def _survey_chunk(
     grouping: Grouping, most: int, number: int, batches: Iterator[Batch]
 ) -> tuple[Runs, list[Ints], Origins]:
-    runs, sample, origins = Runs(), [], {}
+    runs, sample, origins = Runs(), [], dict[int, str]()
     for batch in batches:
         keys, files = grouping.keys(batch), batch.row_ids() >> np.uint64(POSITION_BITS)
         sample.append(keys[-runs.n_rows % SAMPLE_EVERY :: SAMPLE_EVERY].copy())
