@@ -164,7 +164,7 @@ class Model:
 
         return modelled(lambda: at(self._result, alpha))
 
-    def refit(self, *, formula: Any = ..., penalty: Any = ..., cv: Any = ...) -> Model:
+    def refit(self, formula: Any = ..., penalty: Any = ..., cv: Any = ...) -> Model:
         """Gaussian: fewer terms or another penalty, without reading the data. `penalty=None` removes it."""
         from streamreg.fitting.refit import refit
 

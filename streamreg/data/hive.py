@@ -12,6 +12,8 @@ Keys = tuple[tuple[str, str | None], ...]
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 TEXT = pa.string()
+# Among numbers or booleans these are missing too. DuckDB has long written the first.
+_BLANKS = frozenset({"NULL", "NaN", "nan"})
 _WHOLE = re.compile(r"-?[0-9]+")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+([eE][-+]?[0-9]{1,2})?)?")
 
@@ -41,6 +43,7 @@ def _infer(texts: set[str]) -> Any:
     """Numbers or booleans where all are, unless that would make two values one (01234 and 1234)."""
     if not texts:
         return pa.null()
+    texts = texts - _BLANKS or texts
     if all(map(_WHOLE.fullmatch, texts)):
         numbers = set(map(int, texts))
         return pa.int64() if len(numbers) == len(texts) and max(map(abs, numbers)) < 2**63 else pa.string()
@@ -52,7 +55,9 @@ def _infer(texts: set[str]) -> Any:
 def key_values(texts: Sequence[str | None], arrow_type: Any) -> Any:
     if arrow_type == pa.null():
         return pa.nulls(len(texts))
-    return pa.array(texts, pa.string()).cast(arrow_type)
+    if arrow_type not in (TEXT, pa.large_string()):
+        texts = [None if text in _BLANKS else text for text in texts]
+    return pa.array(texts, TEXT).cast(arrow_type)
 
 
 def key_column(texts: Sequence[str | None], counts: Sequence[int], arrow_type: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from streamreg.data import hive
 from streamreg.data.base import FileRecord, Kind
 from streamreg.data.filesystem import Options, Store, concurrently, is_url, redact, resolve, stamp_of
-from streamreg.errors import DataError
+from streamreg.errors import DataError, warn
 
 _DIGITS = re.compile(r"([0-9]+)")
 _TICK = 0.01  # Seconds.
@@ -92,7 +92,7 @@ def list_files(data: Any, storage_options: Options = None, *, keys: Collection[s
 
 
 def list_as_fitted(data: Any, storage_options: Options, kinds: Mapping[str, Kind]) -> FileList | None:
-    """As `list_files`, for a model with these columns. A key that was text stays text, though all be digits."""
+    """As `list_files`, for a model with these columns. A key that was text stays text, even if digits."""
     listing = list_files(data, storage_options, keys=kinds)
     if listing is None or listing.columns is not None:
         return listing
@@ -182,6 +182,11 @@ def _glob_base(pattern: str) -> str:
 
 def _find_local(path: str) -> _Found:
     if os.path.isdir(path):
+        if os.path.isdir(os.path.join(path, "_delta_log")):
+            warn(
+                f"{path} is a Delta table, but every Parquet file in it is read, even those that it has "
+                "replaced. For its current rows, give DeltaTable(path).to_pyarrow_dataset()."
+            )
         return _Found(path, list(_walk(path)), is_folder=True)
     if os.path.exists(path) or not glob.has_magic(path):
         return _Found(os.path.dirname(path), [_entry(path, path, None)])

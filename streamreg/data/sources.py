@@ -1,13 +1,13 @@
 """From whatever the user gave as data to a source."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from streamreg.data import streams
-from streamreg.data.base import Source
+from streamreg.data.base import Kind, Source
 from streamreg.data.dask_frames import DaskSource
 from streamreg.data.filesystem import Options
 from streamreg.data.frames import ArrowFrame, Frame, PandasFrame, PolarsFrame
@@ -29,6 +29,17 @@ def open_source(data: Any, *, where: Any = None, storage_options: Options = None
     if (listing := list_files(data, storage_options)) is not None:
         return ParquetSource(listing, where)
     return streams.StreamSource(*_stream(data), where, salt)
+
+
+def with_blank_text(data: Any, kinds: Mapping[str, Kind]) -> Any:
+    """pandas takes a column of nothing but NaN for numbers. Where a model expects text, it is missing."""
+    text = {name for name, kind in kinds.items() if kind == "text"}
+    if text and _is(data, "pandas", "DataFrame"):
+        for number, (label, dtype) in enumerate(zip(data.columns, data.dtypes)):
+            if str(label) in text and dtype.kind == "f" and data.iloc[:, number].isna().all():
+                data = data.copy(deep=False)
+                data.isetitem(number, data.iloc[:, number].astype(object))
+    return data
 
 
 def in_memory(data: Any) -> bool:

@@ -13,7 +13,7 @@ from streamreg.data.listing import Entry, FileList, list_files
 from streamreg.data.parquet import passing_by_keys
 from streamreg.data.sources import in_memory
 from streamreg.data.where import bind, mentioned, to_expression
-from streamreg.errors import DataError, OptionError
+from streamreg.errors import DataError, OptionError, warn
 from streamreg.fitting.recognition import Holdings, same_partition, shared_ending
 from streamreg.result import Result
 
@@ -78,7 +78,21 @@ def new_files(held: Holdings, listing: FileList, wanted: FileList, where: Any) -
         if entry.stamp != files[number].stamp or entry.path != files[number].path:
             files[number] = replace(files[number], path=entry.path, stamp=entry.stamp)
     kept = (file for number, file in enumerate(files) if number not in stale) if stale else files
-    return replace(held, files=tuple(kept)), wanted.select(new)
+    held = replace(held, files=tuple(kept))
+    return held, wanted.select(_without_copies(held, new))
+
+
+def _without_copies(held: Holdings, new: list[Entry]) -> list[Entry]:
+    """A held file that is delivered again, under another name, is still held."""
+    sizes = {entry.size for entry in new}
+    alike = replace(held, files=tuple(file for file in held.files if file.size in sizes and not file.empty))
+    while alike.files and (copies := alike.recognise(new)):
+        number, first = min(copies.items())
+        more = f", and so are {len(copies) - 1:,} more copies" * (len(copies) > 1)
+        warn(f"{first.path} is a copy of {alike.files[number].path}, so it is skipped{more}.")
+        paths = {entry.path for entry in copies.values()}
+        new = [entry for entry in new if entry.path not in paths]
+    return new
 
 
 def _stale(held: Holdings, found: dict[int, Entry], wanted: FileList, where: Any) -> set[int]:

@@ -9,7 +9,7 @@ from streamreg.data.filesystem import Options
 from streamreg.data.joined import JoinedScan
 from streamreg.data.listing import Entry, FileList
 from streamreg.data.parquet import identify
-from streamreg.data.sources import open_source
+from streamreg.data.sources import open_source, with_blank_text
 from streamreg.data.where import to_expression
 from streamreg.design.census import Census
 from streamreg.errors import OptionError
@@ -43,7 +43,7 @@ def update(
         held, data = holdings.new_files(held, listing, wanted, holdings.both(held.where, where))
         if not data.entries:
             return replace(result, files=held.files, passes=0)
-    filters = holdings.both(held.where, where)
+    data, filters = with_blank_text(data, result.design.kinds), holdings.both(held.where, where)
     with open_source(
         data, where=filters, storage_options=storage_options, salt=_rows(result.census)
     ) as source:
@@ -187,7 +187,7 @@ def _without_rows(result: Result, data: Any, where: Any, options: Options, runne
             "Rows in memory were dealt into folds by their position, so `forget` cannot find them. "
             "Fit from files, or with CV(by=...) or CV(column=...)."
         )
-    with open_source(data, where=where, storage_options=options) as source:
+    with open_source(with_blank_text(data, design.kinds), where=where, storage_options=options) as source:
         design.check(source.kinds, design.columns)
         removed = collect(result.spec, design, scan_for(design, source), runner)
     rows = _rows(removed.census)

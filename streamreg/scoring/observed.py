@@ -11,7 +11,7 @@ from streamreg.data.base import Batch, Scan
 from streamreg.data.columns import require_known
 from streamreg.data.filesystem import Options
 from streamreg.data.listing import list_as_fitted
-from streamreg.data.sources import open_source
+from streamreg.data.sources import open_source, with_blank_text
 from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.encoder import Encoder
@@ -99,8 +99,8 @@ def observed(
     design, runner = replace(result.design, cv=None, cluster=None), Runner(client, progress)
     reader = Reader(replace(result.layout, design=design), result.family, result.outcome, unseen)
     scorer = _Scorer(reader, Linear.of(result))
-    files = list_as_fitted(data, storage_options, design.kinds)
-    with open_source(files or data, where=where, storage_options=storage_options) as source:
+    data = list_as_fitted(data, storage_options, design.kinds) or with_blank_text(data, design.kinds)
+    with open_source(data, where=where, storage_options=storage_options) as source:
         design.check(source.kinds, design.columns)
         require_known(also, source.kinds)
         for name in also:

@@ -12,7 +12,7 @@ from streamreg.arrays import Floats
 from streamreg.data.base import Batch, Scan
 from streamreg.data.filesystem import Options
 from streamreg.data.listing import FileList, list_as_fitted, list_files
-from streamreg.data.sources import is_dask_frame, open_source
+from streamreg.data.sources import is_dask_frame, open_source, with_blank_text
 from streamreg.data.where import mentioned, to_expression
 from streamreg.errors import DataError, OptionError
 from streamreg.passes.runner import Runner
@@ -39,6 +39,7 @@ def predict(
     """A row for each row of `data` that passes `where`, in order; with `out`, counts of those written."""
     if out is None and (overwrite or np.size(() if keep is None else keep)):
         raise OptionError("`keep` and `overwrite` are for predictions that go to a folder. Give `out` too.")
+    data = with_blank_text(data, result.design.kinds)
     files = list_as_fitted(data, storage_options, result.design.kinds)
     with open_source(files or data, where=where, storage_options=storage_options) as source:
         predictor = Predictor.of(result, source, kind, interval, unseen)

@@ -6,7 +6,7 @@ import pytest
 from streamreg.data.filesystem import redact
 from streamreg.data.listing import from_records, list_files
 from streamreg.data.sources import open_source
-from streamreg.errors import DataError
+from streamreg.errors import DataError, StreamregWarning
 from tests.data.reading import batches_of, read, write
 
 
@@ -118,3 +118,16 @@ def test_redaction():
     assert redact(text, options) == "at s3://bucket/a and https://host/b with ***"
     for plain in ("abfs://container@account.net/a", "http://127.0.0.1:80/a@b", "s3://b/part-?/year=1"):
         assert redact(plain) == plain
+
+
+def test_null_among_numeric_keys_is_missing(tmp_path):
+    for folder in (tmp_path / "k=1/g=1a", tmp_path / "k=NULL/g=NULL"):
+        write(folder / "rows.parquet", {"y": [1.0]})
+    assert read(tmp_path, ["k", "g"]) == {"k": [1, None], "g": ["1a", "NULL"]}
+
+
+def test_a_delta_table_is_not_read_in_silence(tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    write(tmp_path / "rows.parquet", {"y": [1.0]})
+    with pytest.warns(StreamregWarning, match="Delta table"):
+        read(tmp_path, ["y"])

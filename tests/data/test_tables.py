@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import psutil
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import pytest
 
 from streamreg import limits

@@ -108,3 +108,11 @@ def test_options_that_do_not_suit_are_refused(frame, fitted, options, message):
     model = sr.fit("count ~ x", frame, **fitted)
     with pytest.raises(sr.StreamregError, match=message):
         model.predict(frame, **options)
+
+
+def test_a_text_column_of_nothing_but_nan_is_missing():
+    fitted = sr.fit("y ~ g", pd.DataFrame({"y": [1.0, 2, 4], "g": ["a", "a", "b"]}))
+    blank = pd.DataFrame({"y": [1.0], "g": [np.nan]})
+    assert np.isnan(fitted.predict(blank)).all() and blank["g"].dtype == float
+    with pytest.warns(sr.StreamregWarning):
+        assert fitted.update(blank).stats["n_dropped"] == 1
