@@ -84,8 +84,7 @@ def new_files(held: Holdings, listing: FileList, wanted: FileList, where: Any) -
 
 def _without_copies(held: Holdings, new: list[Entry]) -> list[Entry]:
     """A held file that is delivered again, under another name, is still held."""
-    sizes = {entry.size for entry in new}
-    alike = replace(held, files=tuple(file for file in held.files if file.size in sizes and not file.empty))
+    alike = held.resembling(new)
     while alike.files and (copies := alike.recognise(new)):
         number, first = min(copies.items())
         more = f", and so are {len(copies) - 1:,} more copies" * (len(copies) > 1)

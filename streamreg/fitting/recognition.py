@@ -67,6 +67,12 @@ class Holdings:
                 found |= self._by_content(numbers, free)
         return found
 
+    def resembling(self, entries: Sequence[Entry]) -> "Holdings":
+        """The files that gave rows, and have the size and the footer of one of these entries."""
+        sizes = {file.size for file in self.files}
+        digests = set(_digests([entry for entry in entries if entry.size in sizes]))
+        return replace(self, files=tuple(f for f in self.files if f.footer in digests and not f.empty))
+
     def _by_content(self, numbers: list[int], free: dict[str, Entry]) -> dict[int, Entry]:
         """Only a file with the size and the footer of a held one is read to its end."""
         sizes, similar = {self.files[number].size for number in numbers}, defaultdict(list)

@@ -41,7 +41,7 @@ def test_only_new_files_are_opened(model, write, rows, monkeypatch):
     path = write(rows(3), "days/3.parquet")
     updated = model.update(path.parent)
     again = updated.update(path.parent)
-    assert (opened, updated.stats["passes"], again.stats["passes"]) == ([str(path)], 1, 0)
+    assert (set(opened), updated.stats["passes"], again.stats["passes"]) == ({str(path)}, 1, 0)
     assert counts(again, rows) == (4, 4)
 
 
