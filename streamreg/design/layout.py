@@ -191,6 +191,9 @@ def make_layout(design: Design, census: Census, centre: Floats, most: int | None
     layout = Layout(
         design, {factor.name: _levels(design, census, factor) for factor in design.factors}, centre
     )
+    if not layout.size:
+        name = next(name for name, levels in layout.levels.items() if len(levels) < 2)
+        raise DataError(f"{name!r} has only one level, which leaves nothing to estimate. Add another term.")
     most = limits.TERMS if most is None else most
     if layout.size > most:
         term, span = max(layout.spans, key=lambda found: found[1].stop - found[1].start)

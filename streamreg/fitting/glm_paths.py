@@ -128,7 +128,10 @@ class _PathFit:
         self.training = Training.of(problem, found, dispersion)
         if problem.spec.cv is not None:
             require_folds(self.training.folds, problem.spec.cv)
-        for one in wanted:
+        # A row outside the sample may lie so far out that the sample's fits are useless.
+        deviances = problem.deviance(without(found.loss, ALL))
+        astray = {n for n in range(1, len(tracks)) if not deviances[n] <= 2 * deviances[0]}
+        for one in (one for one in wanted if one.model not in astray):
             parts = {
                 fold: found.curvature.pop((one, fold)).matrix()
                 for fold in (found.weight if by_fold else [ALL])
@@ -141,7 +144,11 @@ class _PathFit:
         for track in tracks:
             track.objective = objective
         self.free.objective = self.training.free_only(objective)
-        self._step(self.tracker.absorb(tracks, found))
+        ready, free = self.tracker.absorb(tracks, found), self.free
+        for track in (tracks[n] for n in sorted(astray) if free.local is not None):
+            track.local, track.by_fold, track.losses = free.local, free.by_fold, free.losses
+            ready += [track] * (track not in ready)
+        self._step(ready)
 
     def _step(self, ready: list[Track]) -> None:
         if self.free in ready:
@@ -202,10 +209,9 @@ class _PathFit:
         objective, weight, tracks = self.training.objective(fold), self.training.weight(fold), []
         for full, distance in zip(self.tracks, self.distances):
             assert full.local is not None
-            # The loss of the other folds is not needed: infinite, it lets the first exact evaluation stand.
             local = Local(
                 full.local.coef,
-                np.inf,
+                without(full.losses, fold) / weight,
                 without(full.by_fold, fold) / weight,
                 full.local.hessian,
                 full.local.covered,
@@ -216,7 +222,9 @@ class _PathFit:
             if (stuck := ~objective.movable & full.objective.movable).any():
                 step = -local.coef * stuck  # A column that is constant in this training set gets 0.
                 gradient = local.gradient + self.knots(track.shared) @ step
-                track.local, track.step = replace(local, coef=local.coef + step, gradient=gradient), None
+                # The loss there is unknown: infinite, it lets the first exact evaluation stand.
+                track.local = replace(local, coef=local.coef + step, loss=np.inf, gradient=gradient)
+                track.step = None
             tracks.append(track)
         return tracks
 

@@ -9,13 +9,13 @@ from streamreg.arrays import Floats
 from streamreg.fitting import glm_paths, glm_subsets
 from streamreg.fitting.curves import at_point, make_curve, require_folds, with_curve
 from streamreg.fitting.grids import SEPARATED_SHARE, Fitted, alpha_grid, default_grid, fit_free, scorer_for
-from streamreg.fitting.irls import step_limit
+from streamreg.fitting.irls import step_limit, variance_unit
 from streamreg.fitting.problem import Problem
 from streamreg.fitting.separation import check_levels, separated
 from streamreg.fitting.training import Training, surveyed, without
 from streamreg.penalties.subset import BestSubset
 from streamreg.result import Curve, Path, Quadratic, Result
-from streamreg.solvers.proximal import Local, follow
+from streamreg.solvers.proximal import Local, escape_from, follow
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 from streamreg.stats.held_out import HeldOut
 
@@ -152,9 +152,12 @@ def _polish(
 
     radius = _FULL_PRECISION if problem.rows.in_memory else min(_RADIUS, 0.01 * objective.resolution**0.25)
     followed = follow(evaluate, start, objective, np.array([strength]), radius, step_limit(problem))
-    if followed.escape is not None:
-        raise separated(problem, followed.escape, problem.result(followed.last.coef, converged=False))
     problem.require(len(followed.coef) == 1, followed.last.coef)
+    escape = escape_from(followed.last, objective, strength) if followed.escape is None else followed.escape
+    if escape is not None:
+        perfect = problem.deviance(followed.last.loss * problem.weight) < 1e-3 * variance_unit(problem)
+        last = problem.result(followed.last.coef, converged=False)
+        raise separated(problem, followed.last.coef if perfect and problem.family.labelled else escape, last)
     return (
         followed.coef[0],
         followed.loss[0] * problem.weight,

@@ -116,8 +116,6 @@ class _SubsetFit:
         self.tracker = Tracker(problem, lambda number: self.hessians[hash(number)])
         sampled = surveyed(problem)
         self.training, self.first = self._expand(sampled, [fit_free(sampled, 0.05).coef], first=True)
-        if problem.spec.cv is not None:
-            require_folds(self.training.folds, problem.spec.cv)
         self.searches = [self._search(fold) for fold in dict.fromkeys([ALL, *self.training.folds])]
         full, predictors = self.searches[0], problem.shape[0]
         intercepts = (predictors - (predictors > 1)) * problem.layout.design.intercept
@@ -141,6 +139,8 @@ class _SubsetFit:
             Request(problem.scope, coef, wanted, problem.spec.cv is not None, powers=first), "searching"
         )
         training = Training.of(problem, found, training.dispersion) if first else training
+        if problem.spec.cv is not None:
+            require_folds(training.folds, problem.spec.cv)
         models = []
         for one, point in zip(wanted, points):
             self.hessians.append(found.curvature[one, ALL].matrix() / problem.weight)

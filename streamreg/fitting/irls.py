@@ -15,7 +15,7 @@ from streamreg.fitting.separation import check_levels, separated
 from streamreg.options import IRLS
 from streamreg.result import Quadratic, Result
 from streamreg.solvers.factor import Factor, cholesky
-from streamreg.solvers.newton import Guide, Newton, Point, Solution, improves
+from streamreg.solvers.newton import Guide, Newton, Point, Solution, improves, retreat
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
 PASSES = 50
@@ -177,7 +177,7 @@ def _guide(problem: Problem, point: Point) -> Guide:
     for term, span in zip(layout.design.slots, layout.slot_spans):
         levels[span] = not term.numbers and not problem.family.grouped
     largest = np.tile(problem.reach**2 * ~levels, problem.shape[0]) * total / problem.sample.n
-    leverage = np.minimum(largest / (np.diag(point.hessian) + 1e-300), 1.0)
+    leverage = largest / np.maximum(np.diag(point.hessian) + 1e-300, largest)
     return Guide(
         partial(point_at, problem, problem.on_sample), partial(_gradient_at, problem), leverage, total
     )
@@ -203,7 +203,7 @@ def _fit_sample(problem: Problem, point: Point, kept: Bools, given: Floats | Non
         if number:
             trial = newton.evaluate(point.coef + step)
             if not improves(penalised(point), penalised(trial), 1.0):
-                step *= min(0.5, 10 / newton.movement(step))
+                step *= retreat(newton.movement(step), newton.movement(point.coef))
                 continue
             point = trial
         gradient = point.gradient + ridge * (point.coef - origin)

@@ -89,10 +89,9 @@ def _method(result: Result, stats: Mapping[str, Any]) -> _Facts:
     if spec.penalty is not None:
         slopes = len(result.coef) * (result.layout.size - result.design.intercept)
         kept = f"{result.nonzero(result.coef):,} of {slopes:,} coefficients are non-zero"
-        yield (
-            "Penalty",
-            f"{spec.penalty.name} at {spec.penalty.strength} {number(paths.strength(result))}; {kept}",
-        )
+        unchosen = result.path is None and not result.converged
+        at = "" if unchosen else f" at {spec.penalty.strength} {number(paths.strength(result))}"
+        yield "Penalty", f"{spec.penalty.name}{at}; {kept}"
         yield from _choice(result, spec.penalty.strength)
 
 

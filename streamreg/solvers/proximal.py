@@ -7,9 +7,11 @@ import numpy as np
 
 from streamreg.arrays import Bools, Floats, Ints
 from streamreg.solvers.descent import Standardised
+from streamreg.solvers.factor import cholesky
 from streamreg.solvers.newton import improves, retreat
 
 _FLAT = 1e-5  # Standard errors.
+_RUNNING = 0.3  # A change in a linear predictor.
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,16 @@ def follow(
         if losses[-1] < floor:
             break
     return Followed(np.array(path), np.array(losses), local, escape)
+
+
+def escape_from(local: Local, objective: Objective, alpha: float) -> Floats | None:
+    """At a fit that has settled: Newton's step in the unpenalised terms, if it is still long.
+
+    Under separation their gradient falls below any tolerance, but so does their curvature.
+    """
+    free = objective.movable & (alpha * (objective.l1 + objective.l2) == 0)
+    step = -cholesky(local.hessian, free=free).solve(local.gradient)
+    return step if (np.abs(step) * objective.reach).max(initial=0.0) > _RUNNING else None
 
 
 def _search(

@@ -77,7 +77,7 @@ class Request:
     coef: Floats  # (models, predictors, terms); there may be no models.
     hessians: tuple[Wanted, ...] = ()
     by_fold: bool = False
-    # The models that leave each fold out. Their gradients are then kept under ALL and in `own`, not by fold.
+    # The models that leave each fold out. Their gradients are under ALL, but for that fold's in `own`.
     owners: Mapping[int, slice] | None = None
     powers: bool = False
     pearson: bool = False
@@ -137,9 +137,10 @@ class Request:
         eta = tile.linear(self.spread)
         loss, slope = family.evaluate(eta, block)
         _add(found.loss, fold, loss)
-        _add_gradient(found.gradient, fold if self.owners is None else ALL, tile, slope)
         if self.owners is not None and fold in self.owners:
             _add_gradient(found.own, fold, tile, slope[:, :, self.owners[fold]])
+            slope[:, :, self.owners[fold]] = 0.0  # One wild held-out row would swamp the rest.
+        _add_gradient(found.gradient, fold if self.owners is None else ALL, tile, slope)
         if self.pearson:
             variance = family.information(eta[:, :, 0])[:, 0] * (
                 1.0 if block.weights is None else block.weights

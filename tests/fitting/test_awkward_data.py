@@ -1,0 +1,108 @@
+"""Iterative fits on outliers, odd weights, separation and folds that do not suit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import streamreg as sr
+from streamreg import limits
+
+N = 3000
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    x, z, rows = rng.normal(size=N), rng.normal(size=N), np.arange(N)
+    targets = {
+        "b": rng.random(N) < expit(x),
+        "c": rng.poisson(np.exp(x / 2)),
+        "a": rng.gamma(2, np.exp(x / 2)),
+    }
+    return pd.DataFrame(
+        {"x": x, "z": z, "flag": rows < 9, "set": rows // 4, "fold": rows // 4 % 3, **targets}
+    )
+
+
+@pytest.fixture(params=["in_memory", "streamed"])
+def small_sample(request, monkeypatch):
+    if request.param == "streamed":
+        monkeypatch.setattr(limits, "KEEP_BYTES", 0)
+        monkeypatch.setattr(limits, "SAMPLE_BYTES", 2**14)
+
+
+def test_many_proportions_from_zero_to_one(frame, small_sample):
+    rng = np.random.default_rng(1)
+    trials = rng.integers(1, 200, N)
+    events = rng.binomial(trials, expit(2 * frame.x))
+    model = sr.fit("p ~ x", frame.assign(p=events / trials, n=trials), family="binomial", weights="n")
+    apart = pd.concat([frame.assign(b=True, n=events), frame.assign(b=False, n=trials - events)])
+    np.testing.assert_allclose(
+        model.coef, sr.fit("b ~ x", apart, family="binomial", weights="n").coef, atol=1e-6
+    )
+    with pytest.raises(sr.StreamregError, match="cases and controls"):
+        sr.fit("p ~ x", frame.assign(p=events / trials), family="conditional", strata="set")
+
+
+@pytest.mark.parametrize("cv", [sr.CV(by="flag"), sr.CV(column="b")], ids=["by", "column"])
+def test_folds_may_not_split_a_stratum(frame, small_sample, cv):
+    with pytest.raises(sr.StreamregError, match="varies within a stratum of 'set'"):
+        sr.fit("b ~ x", frame, family="conditional", strata="set", penalty=sr.Lasso(), cv=cv)
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [sr.Lasso(0), sr.BestSubset(2), sr.Ridge(0.1, factors={"flag": 0, "x": 0})],
+    ids=lambda p: p.name,
+)
+def test_separation_by_an_unpenalised_term(frame, small_sample, penalty):
+    for target, term in ((frame.b & ~frame.flag, "flag"), (frame.x > 0, "x")):
+        with pytest.raises(sr.ConvergenceError, match=f"separation by [^:]*{term}"):
+            sr.fit("b ~ x + z + flag", frame.assign(b=target), family="binomial", penalty=penalty)
+
+
+@pytest.mark.parametrize(("family", "target"), [("poisson", "c"), ("gamma", "a")])
+def test_wild_rows_in_one_fold(frame, small_sample, family, target):
+    frame.loc[:2, "z"] = [1e4, -3e3, 5e5]
+    formula, alphas = f"{target} ~ x + z", [0.3, 0.03, 1e-4]
+    model = sr.fit(formula, frame, family=family, penalty=sr.Lasso(alphas), cv=sr.CV(column="fold"))
+    x, y = frame[["x", "z"]].to_numpy(), frame[target].to_numpy()
+    for alpha, (intercept, *slopes) in zip(alphas, model.path.to_numpy()):
+        mean = np.exp(intercept + x @ slopes)
+        pull = (x - x.mean(axis=0)).T @ ((y - mean) / (mean if family == "gamma" else 1)) / N / x.std(axis=0)
+        left = np.where(np.sign(slopes), np.abs(pull - alpha * np.sign(slopes)), np.abs(pull) - alpha)
+        assert left.max() < 0.01 / N**0.5
+
+
+def test_the_scale_of_the_weights_changes_no_path(frame):
+    paths = [
+        sr.fit("a ~ x + z", frame[:100].assign(w=w), family="gamma", weights="w", penalty=sr.Lasso()).path
+        for w in (1.0, 1e-9)
+    ]
+    np.testing.assert_allclose(*paths, atol=1e-4)
+
+
+def test_a_far_column_without_an_intercept_is_not_constant(frame):
+    frame["far"] = 1e7 + frame.z
+    model = sr.fit("c ~ far + x - 1", frame, family="poisson", penalty=sr.Ridge(1e-3))
+    assert model.predict(frame).sum() == pytest.approx(frame.c.sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("formula", ["a ~ huge", "huge ~ x", "a ~ huge:C(fold)"])
+def test_values_whose_squares_overflow(frame, formula):
+    with pytest.raises(sr.StreamregError, match="'huge.*overflow"):
+        sr.fit(formula, frame.assign(huge=np.where(frame.flag, 1e300, frame.x)))
+
+
+def test_nothing_to_fit(frame):
+    with pytest.raises(sr.StreamregError, match="too few rows"):
+        sr.fit("a ~ x", frame[:1], family="gamma", penalty=sr.BestSubset())
+    with pytest.raises(sr.StreamregError, match="'g' has only one level"):
+        sr.fit("b ~ g", frame.assign(g="u"), family="conditional", strata="set", penalty=sr.Ridge())
+
+
+def test_the_last_iterate_of_a_path_has_a_summary(frame):
+    with pytest.raises(sr.ConvergenceError) as caught:
+        sr.fit("b ~ x", frame, family="binomial", penalty=sr.Lasso(), solver=sr.IRLS(max_passes=1))
+    assert "lasso" in str(caught.value.model.summary())
