@@ -97,12 +97,11 @@ def _probe_store(filesystem: Any, location: str) -> None:
 
 
 def _probe_disk(written: str, path: Path) -> None:
+    from streamreg.storage.places import LocalFile
+
     if path.is_dir() or written.endswith(os.sep):
         raise OSError("it is a folder")
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(4) == b"PAR1":
-                raise OSError("it holds Parquet data")
+    LocalFile(str(path)).require_replaceable()
     tempfile.TemporaryFile(dir=path.parent).close()
 
 

@@ -17,15 +17,18 @@ def families() -> dict[str, type[Family]]:
     return dict(sorted(Family.known.items()))
 
 
+def _named(name: str) -> Family:
+    check_choice("family", name, families())
+    try:
+        return families()[name]()
+    except TypeError:
+        raise OptionError(
+            f"The {name} family has a parameter: write family=sr.{name.title()}(...)."
+        ) from None
+
+
 def resolve_family(family: str | Family, link: str | None = None) -> Family:
-    if not isinstance(family, Family):
-        check_choice("family", family, families())
-        try:
-            family = families()[family]()
-        except TypeError:
-            raise OptionError(
-                f"The {family} family has a parameter: write family=sr.{family.title()}(...)."
-            ) from None
+    family = family if isinstance(family, Family) else _named(family)
     if link is not None and not (isinstance(link, str) and link in family.links):
         raise OptionError(
             f"The {family.name} family's link is {' or '.join(map(repr, family.links))}; got {link!r}."

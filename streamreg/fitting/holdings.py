@@ -79,19 +79,20 @@ def new_files(held: Holdings, listing: FileList, wanted: FileList, where: Any) -
             files[number] = replace(files[number], path=entry.path, stamp=entry.stamp)
     kept = (file for number, file in enumerate(files) if number not in stale) if stale else files
     held = replace(held, files=tuple(kept))
-    return held, wanted.select(_without_copies(held, new))
+    _warn_of_copies(held, new)
+    return held, wanted.select(new)
 
 
-def _without_copies(held: Holdings, new: list[Entry]) -> list[Entry]:
-    """A held file that is delivered again, under another name, is still held."""
+def _warn_of_copies(held: Holdings, new: list[Entry]) -> None:
+    """Equal files in one listing each count, as in a fresh fit. But one may have been delivered twice."""
     alike = held.resembling(new)
-    while alike.files and (copies := alike.recognise(new)):
+    if alike.files and (copies := alike.recognise(new)):
         number, first = min(copies.items())
-        more = f", and so are {len(copies) - 1:,} more copies" * (len(copies) > 1)
-        warn(f"{first.path} is a copy of {alike.files[number].path}, so it is skipped{more}.")
-        paths = {entry.path for entry in copies.values()}
-        new = [entry for entry in new if entry.path not in paths]
-    return new
+        more = f" (and {len(copies) - 1:,} more files are copies)" * (len(copies) > 1)
+        warn(
+            f"{first.path} is a copy of {alike.files[number].path}{more}. Both are in the data given, so both "
+            "count, as in a fresh fit. If that is a mistake, forget the copy and remove it."
+        )
 
 
 def _stale(held: Holdings, found: dict[int, Entry], wanted: FileList, where: Any) -> set[int]:

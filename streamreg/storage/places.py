@@ -43,9 +43,15 @@ class LocalFile:
         self.stamp()  # A wrong path should leave no lock behind.
         return FileLock(self._beside("lock"))
 
-    def write(self, writer: Writer, unless_changed_from: Any = None) -> None:
+    def require_replaceable(self) -> None:
         if os.path.exists(self._path) and not os.path.isfile(self._path):
             raise OSError("it is not a regular file")
+        with contextlib.suppress(FileNotFoundError), self.open() as old:
+            if old.read(4) == b"PAR1":
+                raise OSError("it holds Parquet data")
+
+    def write(self, writer: Writer, unless_changed_from: Any = None) -> None:
+        self.require_replaceable()
         with self._temporary() as temporary:
             with open(temporary, "xb") as file:
                 with contextlib.suppress(FileNotFoundError):

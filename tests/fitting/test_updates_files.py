@@ -56,12 +56,12 @@ def test_moved_renamed_and_touched_files_are_known(model, tmp_path, write, rows)
     assert counts(updated.forget(shutil.copy(moved / "2.parquet", tmp_path)), rows) == (3, 3)
 
 
-def test_a_copy_beside_its_original_is_skipped(model, tmp_path, rows):
+def test_equal_files_in_one_listing_each_count(model, tmp_path, rows):
     copy = shutil.copy(tmp_path / "days/0.parquet", tmp_path / "days/copy.parquet")
     assert counts(model.update(copy), rows) == (3, 3)
     shutil.copy(copy, tmp_path / "days/again.parquet")
     with pytest.warns(sr.StreamregWarning, match="is a copy of .*0.parquet"):
-        assert counts(model.update(copy.parent), rows) == (3, 3)
+        assert counts(model.update(copy.parent).update(copy.parent), rows) == (5, 5)
     assert counts(sr.fit("y ~ x", copy.parent).update(copy.parent), rows) == (5, 5)
 
 

@@ -92,3 +92,11 @@ def test_second_of_two_updates_on_an_object_store_is_refused(s3, monkeypatch):
         monkeypatch.setattr(RemoteFile, "stamp", lambda self: stamps.pop() if stamps else stamp(self))
         file.replace(file.result)
     assert sr.load(url, **options).update(rows, **options).stats["n_rows"] == 10
+
+
+def test_a_model_is_never_saved_over_data(write):
+    path = write({"x": [0.0, 1.0, 2.0], "y": [1.0, 3.0, 2.0]})
+    model = sr.fit("y ~ x", path)
+    with pytest.raises(sr.ModelFileError, match="Parquet"):
+        model.save(path)
+    assert sr.fit("y ~ x", path).coef.equals(model.coef)
