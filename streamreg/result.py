@@ -142,7 +142,7 @@ class Result:
         return to_data_units(self.layout)
 
     def in_data_units(self, coef: Floats) -> Floats:
-        """Any array whose last axis is the terms, from the working basis to the columns as the user wrote them."""
+        """Any array whose last axis is the terms, from the working basis to the user's columns."""
         flat = coef.reshape(-1, coef.shape[-1])
         return np.asarray(self._to_data_units @ flat.T).T.reshape(coef.shape)
 

@@ -107,7 +107,7 @@ class Scan(ABC):
         raise DataError("These rows cannot be dealt into folds by chunk. Use CV(unit='row').")
 
     def only(self, column: str) -> "Scan":
-        """The same rows in the same chunks, for a pass that needs just this column. It may give others too."""
+        """The same rows in the same chunks, for a pass that needs only this column (it may get more)."""
         return self
 
     def peek(self) -> Batch | None:

@@ -65,7 +65,7 @@ class Census:
             self.orders[name] = merged + pending
 
     def merge(self, other: "Census", sign: int = 1) -> tuple["Census", list[Ints]]:
-        """The census of both, or with `sign` -1 of this less the other; and where the other's cells are in it.
+        """The census of both, or with `sign` -1 of this less the other; and where the other's cells went.
 
         This one's cells keep their numbers.
         """

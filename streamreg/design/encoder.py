@@ -163,8 +163,8 @@ class Encoder:
                 names.append(source.name)
         if names:
             raise LimitError(
-                f"{names[0]!r} has values beyond {limits.MAGNITUDE:g}, whose squares overflow. Rescale it or, "
-                "if they stand for missing values, leave those rows out with `where`."
+                f"{names[0]!r} has values beyond {limits.MAGNITUDE:g}, whose squares overflow. Rescale it "
+                "or, if they stand for missing values, leave those rows out with `where`."
             )
 
     def _count_labels(self, block: Block, label: Callable[[float], Any]) -> None:
@@ -215,7 +215,8 @@ def _unseen(layout: Layout, term: Term, cell: Cell, origin: str) -> DataError:
     pairs = zip(term.factors, cell if len(term.factors) > 1 else [cell])
     factor, level = next((f, level) for f, level in pairs if layout.ranks(f, [level])[0] == UNSEEN)
     return DataError(
-        f"{factor.name!r} has the level {level_label(factor, level)!r} in {origin}, which the model never saw. "
+        f"{factor.name!r} has the level {level_label(factor, level)!r} in {origin}, which the model never "
+        "saw. "
         'Use unseen="nan" or unseen="reference", or update the model.'
     )
 

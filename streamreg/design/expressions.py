@@ -75,7 +75,7 @@ def _about(node: Node) -> str:
 
 
 def evaluate(node: Node, batch: Batch) -> Floats:
-    """NaN where an input is missing; infinite where an input is, or where there is no answer, as for log(-1)."""
+    """NaN where an input is missing; infinite where an input is, or there is no answer, as for log(-1)."""
     if node.op == "column":
         return values.as_numbers(batch.columns[node.columns[0]])
     with np.errstate(all="ignore"):

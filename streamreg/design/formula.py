@@ -230,10 +230,7 @@ class _FormulaParser(Parser):
             raise _too_many_terms()
 
     def _variable(self) -> Variable:
-        if self.calls("C", "bin"):
-            variable = self._factor()
-        else:
-            variable = self._named(self.at, self.reference())
+        variable = self._factor() if self.calls("C", "bin") else self._named(self.at, self.reference())
         self.named.update(variable.node.columns)
         return self.spellings.setdefault(variable, variable)
 

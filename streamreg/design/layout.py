@@ -205,7 +205,8 @@ def make_layout(design: Design, census: Census, centre: Floats, most: int | None
 
 def too_wide(problem: str, most: int) -> LimitError:
     return LimitError(
-        f"{problem}; the limit is {most:,} terms. Pool rare levels with C(..., min_count=), or use solver=sr.SGD()."
+        f"{problem}; the limit is {most:,} terms. Pool rare levels with C(..., min_count=), or use "
+        "solver=sr.SGD()."
     )
 
 
@@ -251,6 +252,6 @@ def _level_counts(design: Design, census: Census, factor: Variable) -> dict[Any,
 def check_dotted(design: Design, factor: Variable, n_levels: int) -> None:
     if n_levels > limits.DOT_LEVELS and factor.node.columns[0] in design.formula.dotted:
         raise LimitError(
-            f"`.` brought in {factor.name!r}, a text column of over {limits.DOT_LEVELS:,} levels. Subtract it "
-            f"(`. - {factor.name}`) or, if it belongs in the model, name it (`. + {factor.name}`)."
+            f"`.` brought in {factor.name!r}, a text column of over {limits.DOT_LEVELS:,} levels. Subtract "
+            f"it (`. - {factor.name}`) or, if it belongs in the model, name it (`. + {factor.name}`)."
         )

@@ -59,7 +59,8 @@ class Family(ABC):
     def check(self, design: Design, target_kind: str) -> None:
         if target_kind == "text" and not self.labelled:
             raise DataError(
-                f"The target {design.formula.target.name!r} is text, but the {self.name} family needs numbers. "
+                f"The target {design.formula.target.name!r} is text, but the {self.name} family needs "
+                "numbers. "
                 'For labels, use family="binomial" or "multinomial".'
             )
         if self.grouped != (design.strata is not None):
@@ -106,7 +107,7 @@ class Family(ABC):
 
     @abstractmethod
     def losses(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """Each row's loss, and its derivative in eta. `y` broadcasts against eta, and the loss is linear in it."""
+        """Each row's loss, which is linear in y, and its derivative in eta. `y` broadcasts against eta."""
 
     @abstractmethod
     def best_losses(self, y: Floats) -> Floats | float:
@@ -121,7 +122,7 @@ class Family(ABC):
         return self.information(eta)
 
     def contrasts(self, predictors: int) -> Floats:
-        """A row's Hessian in eta is the sum over contrasts c of c c' times its curvature for that contrast."""
+        """A row's Hessian in eta is the sum over contrasts c of c c' times its curvature for c."""
         return np.ones((1, 1))
 
     def row_losses(self, eta: Floats, block: Block) -> tuple[Floats, Floats]:

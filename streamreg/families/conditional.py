@@ -50,7 +50,7 @@ class Conditional(Binomial):
         return None
 
     def mean(self, eta: Floats) -> Floats:
-        """The odds relative to a row whose terms are all zero: a probability would need the stratum's own odds."""
+        """The odds relative to a row whose terms are all zero: a probability needs the whole stratum."""
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
@@ -65,7 +65,7 @@ class Conditional(Binomial):
     scores = Family.scores
 
     def hessian(self, eta: Floats, block: Block, x: Floats) -> Floats:
-        """For one model and the expanded columns x. A column that is constant within strata gets exactly zero."""
+        """For one model and the expanded columns x. One that is constant within strata gets exactly zero."""
         assert block.y is not None
         starts = block.group_starts()
         x = x - np.repeat(x[starts[:-1]], np.diff(starts), axis=0)

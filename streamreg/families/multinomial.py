@@ -39,7 +39,8 @@ class Multinomial(Family):
         classes = sorted(census.labels)
         if not 2 <= len(classes) <= limits.CLASSES or census.many_labels:
             raise DataError(
-                f"The target {target!r} has {describe(census)}, but a multinomial model takes 2 to {limits.CLASSES} classes."
+                f"The target {target!r} has {describe(census)}, but a multinomial model takes 2 to "
+                f"{limits.CLASSES} classes."
             )
         return Outcome(tuple(classes), numbers=numbers_for(classes))
 
@@ -98,8 +99,8 @@ class Multinomial(Family):
         )
 
     def settled(self, coef: Floats, l1: Floats, l2: Floats) -> Floats:
-        """Adding one number to a term in every class changes no probability. As in glmnet, the classes of a free
-        term add up to zero, and those of a term under the lasso have a median of zero."""
+        """Adding one number to a term in every class changes no probability. As in glmnet, the classes of a
+        free term add up to zero, and those of a term under the lasso have a median of zero."""
         middle = np.where(l1 > 0, np.median(coef, axis=-2, keepdims=True), coef.mean(axis=-2, keepdims=True))
         return np.asarray(coef - middle * (l2 == 0))
 

@@ -37,7 +37,7 @@ _CHEAP_CELLS = 1_000_000
 
 @dataclass
 class _Knots:
-    """Hessians per unit weight, at some points of the path: on all rows and, if small, on each training set."""
+    """Hessians per unit weight, along the path: on all the rows and, if small, on each training set."""
 
     distances: Floats  # Of each point from the first, along the path.
     hessians: dict[int, dict[int, Floats]] = field(default_factory=dict)  # By fold left out, then by point.

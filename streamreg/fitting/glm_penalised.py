@@ -111,8 +111,9 @@ def _end_of_path(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
     left = float(problem.deviance(fitted.loss[-1])) / problem.null_deviance() if len(fitted.values) else 1.0
     problem.require(left < 20 * SEPARATED_SHARE or isinstance(problem.spec.penalty, BestSubset))
     return (
-        f"The path ends at {problem.spec.penalty.strength} {fitted.values[-1]:.4g}, point {len(fitted.values)} of "
-        f"{fitted.wanted}: beyond it the fit runs into separation, and predicts the rows perfectly.",
+        f"The path ends at {problem.spec.penalty.strength} {fitted.values[-1]:.4g}, point "
+        f"{len(fitted.values)} of {fitted.wanted}: beyond it the fit runs into separation, and predicts the "
+        "rows perfectly.",
     )
 
 

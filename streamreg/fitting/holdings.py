@@ -90,8 +90,8 @@ def _warn_of_copies(held: Holdings, new: list[Entry]) -> None:
         number, first = min(copies.items())
         more = f" (and {len(copies) - 1:,} more files are copies)" * (len(copies) > 1)
         warn(
-            f"{first.path} is a copy of {alike.files[number].path}{more}. Both are in the data given, so both "
-            "count, as in a fresh fit. If that is a mistake, forget the copy and remove it."
+            f"{first.path} is a copy of {alike.files[number].path}{more}. Both are in the data given, so "
+            "both count, as in a fresh fit. If that is a mistake, forget the copy and remove it."
         )
 
 

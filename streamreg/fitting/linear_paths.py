@@ -1,6 +1,6 @@
 """Penalised least squares and its cross-validation, from each fold's sums.
 
-A training set is the other folds pooled, and held-out squared error is a quadratic form in the fold's own sums.
+A training set is the other folds pooled, and held-out squared error is a quadratic form in the fold's sums.
 """
 
 from collections.abc import Callable, Mapping

@@ -106,7 +106,8 @@ def require_rows(census: Census) -> None:
         return
     if census.n_dropped:
         raise DataError(
-            f"No row is usable: each lacks a value, in {_most_missing(census)}. Leave out or fill those columns."
+            f"No row is usable: each lacks a value, in {_most_missing(census)}. Leave out or fill those "
+            "columns."
         )
     raise DataError("No row is usable: the data is empty, `where` matches nothing, or every weight is 0.")
 
@@ -115,7 +116,8 @@ def warn_of_missing(census: Census) -> None:
     share = census.n_dropped / max(census.n_dropped + census.n_rows, 1)
     if share > _MISSING_WORTH_A_WARNING:
         warn(
-            f"{census.n_dropped:,} rows ({share:.1%}) were left out for missing values, in {_most_missing(census)}."
+            f"{census.n_dropped:,} rows ({share:.1%}) were left out for missing values, in "
+            f"{_most_missing(census)}."
         )
 
 

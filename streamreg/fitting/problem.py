@@ -43,8 +43,8 @@ class Problem:
         needed, budget = self.scope.bytes * (1 + (not self.family.canonical)), self.runner.statistic_budget
         if needed > budget:
             raise LimitError(
-                f"The Hessian needs {needed // limits.MB:,} MB in each task, and {budget // limits.MB:,} MB are "
-                "allowed. Use fewer terms, or solver=sr.SGD()."
+                f"The Hessian needs {needed // limits.MB:,} MB in each task, and {budget // limits.MB:,} MB "
+                "are allowed. Use fewer terms, or solver=sr.SGD()."
             )
 
     @property
@@ -191,8 +191,9 @@ class Problem:
 
 def unfinished(last: Result) -> ConvergenceError:
     error = ConvergenceError(
-        "The fit did not reach its tolerance in the steps allowed. Raise the limit with solver=sr.IRLS(max_passes=...), "
-        "go on with start=error.model, or add a penalty if the classes are close to separation."
+        "The fit did not reach its tolerance in the steps allowed. Raise the limit with "
+        "solver=sr.IRLS(max_passes=...), go on with start=error.model, or add a penalty if the classes are "
+        "close to separation."
     )
     error.model = last
     return error

@@ -18,7 +18,7 @@ _NAMED = 8
 def check_levels(problem: Problem, free: Bools) -> None:
     """Raise if the target never varies enough, in all the rows or in one level whose coefficient is `free`.
 
-    This is the usual separation, and the sample shows it without a pass: it has each kind of row in each cell.
+    This is the usual separation, and the sample shows it without a pass: it has each cell's kinds of row.
     """
     family, layout, outcome = problem.family, problem.layout, problem.survey.reader.outcome
     blocks = problem.sample.blocks
@@ -76,8 +76,8 @@ def _error(problem: Problem, names: Sequence[str], last: Result) -> ConvergenceE
     )
     error = ConvergenceError(
         f"The fit has no finite answer, because of separation by {listed}: some rows of "
-        f"{problem.layout.design.formula.target.name!r} are predicted perfectly. Remove those terms, pool rare levels "
-        f"with C(..., min_count=), or {penalty}."
+        f"{problem.layout.design.formula.target.name!r} are predicted perfectly. Remove those terms, pool "
+        f"rare levels with C(..., min_count=), or {penalty}."
     )
     error.model = last
     return error

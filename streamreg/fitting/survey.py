@@ -1,4 +1,4 @@
-"""The first pass of an iterative fit: it finds the levels and classes, and keeps the rows or a sample of them."""
+"""The first pass of an iterative fit: it finds the levels and classes, and keeps the rows or a sample."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ _SAMPLE_ROWS = 300_000
 
 @dataclass(frozen=True)
 class Findings:
-    """What the pass found, before the classes and the layout are settled. `totals` is of the encoded target."""
+    """What the pass found, before classes and layout are settled. `totals` is of the encoded target."""
 
     census: Census
     sample: Sample

@@ -96,7 +96,7 @@ class Tracker:
         )
 
     def absorb(self, tracks: Sequence[Track], found: Derivatives) -> list[Track]:
-        """Take in a pass. Returns the tracks that are ready to step; the others have halved their last step."""
+        """Take in a pass. Returns the tracks that may step; the others have shortened their last step."""
         ready, gradients = [], without(found.gradient, ALL).reshape(len(tracks), -1)
         own = {fold: iter(sums.reshape(len(sums), -1)) for fold, sums in found.own.items()}
         totals = {
@@ -155,7 +155,7 @@ class Tracker:
             )
             track.coef, bend = track.step.coef, track.step.bend
             step = track.coef - local.coef
-            # Both the step's length and its largest part in units of its own curvature bound each coefficient's.
+            # The step's length, or its largest part in units of that part's own curvature.
             ridge = track.alpha * objective.l2 * step**2
             size = min(bend + ridge.sum(), float((hessian.diagonal() * step**2 + ridge).max()))
             far = objective.movement(step) > 0.5

@@ -79,7 +79,7 @@ def number_keys(keys: Ints, distinct: Ints, out: Ints) -> int:
 
 @kernel("i4[1] i8[1]! i8[1]! i8[1]!")
 def sort_codes(codes: Ints, ends: Ints, order: Ints, places: Ints) -> None:
-    """A stable counting sort: `order` and its inverse. `ends` starts as zeros, and gets where each code ends."""
+    """A stable counting sort: `order` and its inverse. `ends`, zeros at first, is where codes end."""
     for code in codes:
         ends[np.uint32(code)] += 1
     total = 0

@@ -66,7 +66,7 @@ def add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Fl
 def add_crossed(
     addresses: Ints, anchor: Floats, weights: Floats, codes: Ints, values: Floats, tables: Ints, width: int
 ) -> None:
-    """For each slot, tables[slot][code] += w v (1, columns less their anchors, v), with v the slot's value."""
+    """For each slot, tables[slot][code] += w v (1, columns less their anchors, v), with v its value."""
     n, p = len(codes), len(addresses) + 1
     rows = np.zeros((128, width))
     for start in range(0, n, len(rows)):

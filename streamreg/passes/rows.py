@@ -66,8 +66,8 @@ class Reader:
             coded = as_levels(batch.columns[target.node.columns[0]])
             label = coded.levels(coded.indices[place : place + 1])[0]
         return DataError(
-            f"The target {target.name!r} has the label {label!r} in {batch.origin(place)}, which is not one of the "
-            "model's classes. Leave those rows out with `where`, or make a fresh fit on all the data."
+            f"The target {target.name!r} has the label {label!r} in {batch.origin(place)}, which is not one "
+            "of the model's classes. Leave those rows out with `where`, or make a fresh fit on all the data."
         )
 
     def reduce(self, reduce: Reduce[S], batches: Iterator[Batch]) -> S:

@@ -84,7 +84,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def quiet_blas(columns: int) -> AbstractContextManager[None]:
-    """For a whole job on few columns: after each call, idle BLAS threads spin on the cores that tasks need."""
+    """For a job on few columns: after each call, idle BLAS threads spin on the cores that tasks need."""
     return limit_blas(1) if columns < BLAS_COLUMNS else nullcontext()
 
 

@@ -1,7 +1,7 @@
 """Newton's method for a convex loss, with step halving and with convergence measured in standard errors.
 
-Evaluating the loss may cost a pass over the data. A `guide`, the same loss on a sample, then supplies the terms
-beyond the quadratic: the step s solves g + H s + [gs(b + s) - gs(b) - Hs s] = 0, and the last step is taken
+Evaluating the loss may cost a pass over the data. A `guide`, the same loss on a sample, then supplies the
+terms beyond the quadratic: the step s solves g + H s + [gs(b + s) - gs(b) - Hs s] = 0. The last step is taken
 without being evaluated. The guide affects only the speed: g and H are those of all the rows.
 """
 
@@ -147,7 +147,7 @@ class Newton:
     def _conclude(
         self, guide: Guide, point: Point, factor: Factor, here: Point, step: Floats, doubt: Floats
     ) -> Solution | None:
-        """The answer after a last step, if the guide can carry the standard errors there accurately enough."""
+        """The answer after a last step, if the guide can carry the standard errors there well enough."""
         there = guide.point(point.coef + step)
         information = point.information + (there.information - here.information)
         corrected, whole = self._factor(information)
@@ -171,6 +171,6 @@ def retreat(movement: float, distance: float) -> float:
 
 
 def improves(before: Floats | float, after: Floats | float, slope_after: Floats | float) -> Bools:
-    """Up to rounding, which may be large in the loss: one that still falls at the end of a step has fallen."""
+    """Up to rounding, which may be large in the loss: one still falling after a step has fallen."""
     finite = np.isfinite(after) & np.isfinite(slope_after)
     return np.asarray(finite & (after <= before + np.where(slope_after <= 0, 1e-6, 1e-12) * np.abs(before)))

@@ -96,7 +96,7 @@ def follow(
     floor: float = -np.inf,
 ) -> Followed:
     """Each quadratic model serves every alpha whose answer lies within `radius` of it, which leaves an error
-    of about the square of that. The path ends where an alpha takes over `steps` steps or the loss is below `floor`.
+    of about the square of that. The path ends at an alpha that takes over `steps`, or a loss below `floor`.
 
     `evaluate` is told which coefficients its Hessian must cover: those that are, or may soon be, non-zero.
     """

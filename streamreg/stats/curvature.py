@@ -106,7 +106,7 @@ class Curvature:
         return Curvature(self.scope, convex, concave, self.direct + other.direct)
 
     def matrix(self) -> Floats:
-        """With (predictors, terms) flattened. Negative weights count only as far as leaves it positive definite."""
+        """With (predictors, terms) flattened. Negative weights count only while it stays definite."""
         if isinstance(self.direct, np.ndarray):
             return self.direct
         hessian = self.scope.assemble(self.convex)

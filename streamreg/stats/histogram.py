@@ -1,4 +1,4 @@
-"""Weights in the order of a value: exact for few distinct values, and never dependent on how rows are split."""
+"""Weights in the order of a value: exact for few distinct values, and the same however rows are split."""
 
 from dataclasses import dataclass, field
 
@@ -59,7 +59,7 @@ class Histogram:
         return np.asarray(below + (place - np.floor(place)) * (above - below))
 
     def auc(self) -> float:
-        """With the weights of non-events and of events: the chance that an event ranks higher, ties counting half."""
+        """For weights of non-events and events: the chance that an event ranks higher; ties count half."""
         others, events = self.buckets()[1].T
         pairs = others.sum() * events.sum()
         return float(events @ (np.cumsum(others) - others / 2) / pairs) if pairs > 0 else np.nan

@@ -1,8 +1,8 @@
 """A bounded sample from all over the data, in which no class and no level is missing.
 
 A row is kept when its uniform draw is below its rate, the larger of two. Its share of the plan spreads `size`
-rows evenly over the batches, and within a batch over the kinds of row and over the cells. Its guarantee is the
-lowest threshold that leaves each of its groups a quota, which only falls as more rows are seen. Dividing a
+rows evenly over the batches, and within a batch over the kinds of row and over the cells. Its guarantee is
+the lowest threshold that leaves each of its groups a quota, which only falls as rows are seen. Dividing a
 row's weight by its rate makes sums over the sample unbiased (Horvitz and Thompson, 1952).
 """
 

@@ -81,8 +81,9 @@ def check_room(design: Design, sizes: Sequence[int], folds: int, budget: int) ->
     if needed > budget:
         remedy = 'CV(unit="chunk"), fewer folds, ' * (folds > 1)
         raise LimitError(
-            f"The cross-products of {len(design.dense) + sum(sizes):,} columns and levels need {needed // limits.MB:,} MB "
-            f"in each task, and {budget // limits.MB:,} MB are allowed. Use {remedy}fewer terms, or solver=sr.SGD()."
+            f"The cross-products of {len(design.dense) + sum(sizes):,} columns and levels need "
+            f"{needed // limits.MB:,} MB in each task, and {budget // limits.MB:,} MB are allowed. Use "
+            f"{remedy}fewer terms, or solver=sr.SGD()."
         )
     return needed
 
