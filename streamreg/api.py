@@ -110,7 +110,7 @@ def merge(
 
     Gaussian models merge exactly. For the others, see `Model.update`: their files may be read again.
     """
-    from streamreg.fitting import updates
+    from streamreg.fitting.updating import updates
 
     if not models or not all(isinstance(model, Model) for model in models):
         given = ", ".join(type(model).__name__ for model in models[:6]) or "none"

@@ -160,13 +160,13 @@ class Model:
 
     def at(self, alpha: float | str) -> Model:
         """The model at another point of the path: an alpha (or size), "min" or "1se"."""
-        from streamreg.fitting.refit import at
+        from streamreg.fitting.updating.refit import at
 
         return modelled(lambda: at(self._result, alpha))
 
     def refit(self, formula: Any = ..., penalty: Any = ..., cv: Any = ...) -> Model:
         """Gaussian: fewer terms or another penalty, without reading the data. `penalty=None` removes it."""
-        from streamreg.fitting.refit import refit
+        from streamreg.fitting.updating.refit import refit
 
         return modelled(lambda: refit(self._result, formula=formula, penalty=penalty, cv=cv))
 
@@ -275,7 +275,7 @@ class Model:
         reread the held files if that could be off by a quarter of a standard error. If those are gone they
         raise, unless `approximate`.
         """
-        from streamreg.fitting.updates import update
+        from streamreg.fitting.updating.updates import update
 
         return modelled(lambda: update(
             self._result, data, approximate=approximate, where=where, client=client,
@@ -292,7 +292,7 @@ class Model:
         progress: bool | None = None,
     ) -> Model:
         """Gaussian: a new model with these rows taken out. They are read again."""
-        from streamreg.fitting.updates import forget
+        from streamreg.fitting.updating.updates import forget
 
         return modelled(lambda: forget(
             self._result, data, where=where, client=client, storage_options=storage_options, progress=progress

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from streamreg.data.base import Scan, Source
 from streamreg.design.design import Design
-from streamreg.fitting.least_squares import fit_least_squares
+from streamreg.fitting.linear.fit import fit_least_squares
 from streamreg.fitting.preparation import prepare, warn_of_missing
 from streamreg.options import SGD
 from streamreg.passes.runner import Runner
@@ -33,7 +33,7 @@ def _fit(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Result |
     elif spec.family.linear:
         result = fit_least_squares(spec, design, scan, runner)
     else:
-        from streamreg.fitting.glm import fit_glm
+        from streamreg.fitting.glm.fit import fit_glm
 
         result = fit_glm(spec, design, scan, runner, start)
     if spec.cov != "classical":

@@ -12,8 +12,8 @@ import numpy as np
 
 from streamreg import limits
 from streamreg.arrays import Floats
-from streamreg.fitting.problem import Problem
-from streamreg.fitting.training import without
+from streamreg.fitting.glm.problem import Problem
+from streamreg.fitting.glm.training import without
 from streamreg.solvers.proximal import Local, Minimiser, Objective, Step, gain, lowers, shortened
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 

@@ -8,7 +8,7 @@ from streamreg.arrays import Floats
 from streamreg.design.design import Design
 from streamreg.design.layout import Layout
 from streamreg.errors import OptionError, warn
-from streamreg.fitting.least_squares import ERROR_WORTH_A_PASS, Refine, solve
+from streamreg.fitting.linear.fit import ERROR_WORTH_A_PASS, Refine, solve
 from streamreg.options import CV, SGD
 from streamreg.passes.runner import Runner
 from streamreg.result import Result, Spec

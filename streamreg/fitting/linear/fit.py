@@ -14,8 +14,8 @@ from streamreg.design.layout import Layout, make_layout
 from streamreg.design.tile import Frame
 from streamreg.errors import OptionError
 from streamreg.families.base import Outcome
-from streamreg.fitting import linear_paths
 from streamreg.fitting.aliasing import keep_aliased_zero, rounding_noise
+from streamreg.fitting.linear.paths import penalised
 from streamreg.fitting.preparation import centres, require_rows
 from streamreg.passes.rows import KeptRows, Reader, Rows, StreamedRows, recoded
 from streamreg.passes.runner import Runner
@@ -103,9 +103,7 @@ def solve(
             return _unpenalised(unsolved, total.about(centre), refine)
     if spec.cv is not None and spec.cv.metric == "mae" and rows is None:
         raise OptionError('The metric "mae" needs the rows. Use "mse", or fit again.')
-    return linear_paths.penalised(
-        unsolved, total, folds, centre, runner, None if rows is None else partial(rows, layout)
-    )
+    return penalised(unsolved, total, folds, centre, runner, None if rows is None else partial(rows, layout))
 
 
 def _unpenalised(result: Result, sums: Floats, refine: Refine | None) -> Result:

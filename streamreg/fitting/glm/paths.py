@@ -16,11 +16,18 @@ import numpy as np
 
 from streamreg.arrays import Floats
 from streamreg.fitting.curves import make_curve, require_folds
-from streamreg.fitting.grids import SEPARATED_SHARE, Fitted, alpha_grid, default_grid, fit_free, scorer_for
-from streamreg.fitting.irls import step_limit
-from streamreg.fitting.problem import Problem
-from streamreg.fitting.tracks import Track, Tracker
-from streamreg.fitting.training import Training, surveyed, without
+from streamreg.fitting.glm.grids import (
+    SEPARATED_SHARE,
+    Fitted,
+    alpha_grid,
+    default_grid,
+    fit_free,
+    scorer_for,
+)
+from streamreg.fitting.glm.irls import step_limit
+from streamreg.fitting.glm.problem import Problem
+from streamreg.fitting.glm.tracks import Track, Tracker
+from streamreg.fitting.glm.training import Training, surveyed, without
 from streamreg.result import Curve
 from streamreg.solvers.proximal import Local
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted

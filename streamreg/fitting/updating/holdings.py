@@ -14,7 +14,7 @@ from streamreg.data.parquet import passing_by_keys
 from streamreg.data.sources import in_memory
 from streamreg.data.where import bind, mentioned, to_expression
 from streamreg.errors import DataError, OptionError, warn
-from streamreg.fitting.recognition import Holdings, same_partition, shared_ending
+from streamreg.fitting.updating.recognition import Holdings, same_partition, shared_ending
 from streamreg.result import Result
 
 

@@ -10,12 +10,12 @@ from streamreg.design.design import Design, checked, code_terms, with_typical_va
 from streamreg.design.formula import parse_formula
 from streamreg.errors import FormulaError, OptionError
 from streamreg.fitting.curves import at_point
-from streamreg.fitting.holdings import for_columns
-from streamreg.fitting.rebasing import Rebasing, key_of
-from streamreg.fitting.resolving import estimates_only, is_least_squares, require_statistics, resolve
 from streamreg.fitting.specs import checked_spec
-from streamreg.fitting.subtraction import as_state, peaks_of
-from streamreg.fitting.triangles import carried_triangle
+from streamreg.fitting.updating.holdings import for_columns
+from streamreg.fitting.updating.rebasing import Rebasing, key_of
+from streamreg.fitting.updating.resolving import estimates_only, is_least_squares, require_statistics, resolve
+from streamreg.fitting.updating.subtraction import as_state, peaks_of
+from streamreg.fitting.updating.triangles import carried_triangle
 from streamreg.options import CV, check_choice, check_number
 from streamreg.passes.runner import Runner
 from streamreg.penalties.base import Penalty

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 from streamreg.data.base import Scan
 from streamreg.design.design import Design
-from streamreg.fitting.glm_penalised import fit_penalised
-from streamreg.fitting.irls import fit_irls
-from streamreg.fitting.problem import Problem
+from streamreg.fitting.glm.irls import fit_irls
+from streamreg.fitting.glm.penalised import fit_penalised
+from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.survey import survey
 from streamreg.passes.rows import StreamedRows
 from streamreg.passes.runner import Runner

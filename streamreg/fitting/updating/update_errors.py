@@ -15,9 +15,9 @@ import numpy as np
 from streamreg.arrays import Floats
 from streamreg.design.basis import constant_columns
 from streamreg.design.design import spans_cells
-from streamreg.fitting.continued import Continued
-from streamreg.fitting.irls import variance_unit
-from streamreg.fitting.summaries import Summary, total
+from streamreg.fitting.glm.irls import variance_unit
+from streamreg.fitting.updating.continued import Continued
+from streamreg.fitting.updating.summaries import Summary, total
 from streamreg.penalties.elastic import ElasticNet
 from streamreg.result import Result
 from streamreg.solvers.factor import Factor, cholesky

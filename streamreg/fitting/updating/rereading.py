@@ -11,9 +11,9 @@ from streamreg.data.listing import Entry, from_records
 from streamreg.data.parquet import ParquetSource
 from streamreg.design.design import Design
 from streamreg.errors import DataError
-from streamreg.fitting.holdings import both
 from streamreg.fitting.preparation import scan_for
-from streamreg.fitting.recognition import Holdings
+from streamreg.fitting.updating.holdings import both
+from streamreg.fitting.updating.recognition import Holdings
 from streamreg.result import Result
 
 

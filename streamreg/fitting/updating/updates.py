@@ -13,13 +13,13 @@ from streamreg.data.sources import open_source, with_blank_text
 from streamreg.data.where import to_expression
 from streamreg.design.census import Census
 from streamreg.errors import OptionError
-from streamreg.fitting import holdings, linear_updates
-from streamreg.fitting.agreement import common_ground
-from streamreg.fitting.least_squares import collect
+from streamreg.fitting.linear.fit import collect
 from streamreg.fitting.preparation import scan_for, warn_of_missing
-from streamreg.fitting.recognition import Holdings
-from streamreg.fitting.rereading import Rereading, scans_of, unused_missing
-from streamreg.fitting.resolving import is_least_squares, require_statistics
+from streamreg.fitting.updating import holdings, linear
+from streamreg.fitting.updating.agreement import common_ground
+from streamreg.fitting.updating.recognition import Holdings
+from streamreg.fitting.updating.rereading import Rereading, scans_of, unused_missing
+from streamreg.fitting.updating.resolving import is_least_squares, require_statistics
 from streamreg.options import SGD
 from streamreg.passes.runner import Runner
 from streamreg.result import Result
@@ -62,16 +62,14 @@ def update(
 
 def _added(result: Result, scan: Scan, again: Rereading, runner: Runner, approximate: bool) -> Result:
     if is_least_squares(result):
-        return linear_updates.add(
-            result, collect(result.spec, result.design, scan, runner), scan, again, runner
-        )
+        return linear.add(result, collect(result.spec, result.design, scan, runner), scan, again, runner)
     if isinstance(result.spec.solver, SGD):
         from streamreg.fitting.sgd import continue_sgd
 
         return continue_sgd(result, scan, runner)
-    from streamreg.fitting import glm_updates
+    from streamreg.fitting.updating import iterative
 
-    return glm_updates.add(result, scan, again, runner, approximate)
+    return iterative.add(result, scan, again, runner, approximate)
 
 
 def _rows(census: Census) -> int:
@@ -108,11 +106,11 @@ def merge(
     spec, parts = replace(results[0].spec, where=held.where), list(zip(results, rebasings))
     again = Rereading(held, results, storage_options)
     if is_least_squares(results[0]):
-        merged = linear_updates.merge(spec, design, parts, again, runner)
+        merged = linear.merge(spec, design, parts, again, runner)
     else:
-        from streamreg.fitting import glm_updates
+        from streamreg.fitting.updating import iterative
 
-        merged = glm_updates.merge(spec, design, parts, again, runner, approximate)
+        merged = iterative.merge(spec, design, parts, again, runner, approximate)
     loose_rows = sum(result.loose_rows for result in results)
     return replace(merged, files=held.files, loose_rows=loose_rows, passes=runner.passes)
 
@@ -158,9 +156,9 @@ def _without_files(result: Result, listing: FileList, where: Any, options: Optio
     again = Rereading(replace(held, files=tuple(filter(None, files))), [result], options)
     if design.cv is None or design.cv.unit != "chunk":
         removed = collect(result.spec, design, JoinedScan([*scans_of(held, entries, design, where)]), runner)
-        smaller = linear_updates.forget(result, removed, again, runner)
+        smaller = linear.forget(result, removed, again, runner)
     elif again.held.files and again.obstacle is None:
-        smaller = linear_updates.reread(result.spec, design, again, runner)
+        smaller = linear.reread(result.spec, design, again, runner)
     else:
         raise OptionError(
             'With CV(unit="chunk") folds depend on all the files, so `forget` must read the others, but '
@@ -194,5 +192,5 @@ def _without_rows(result: Result, data: Any, where: Any, options: Options, runne
     # Rows beyond those from memory came out of files, which then no longer describe the model.
     loose_rows = result.loose_rows + (rows if rows > result.loose_rows else -rows)
     again = Rereading(Holdings.of(result), [replace(result, loose_rows=loose_rows)], options)
-    smaller = linear_updates.forget(result, removed, again, runner)
+    smaller = linear.forget(result, removed, again, runner)
     return replace(smaller, files=result.files, loose_rows=loose_rows, passes=runner.passes)

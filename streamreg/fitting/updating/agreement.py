@@ -6,7 +6,7 @@ from typing import Any
 from streamreg.design.basis import NotSpanned
 from streamreg.design.design import Design
 from streamreg.errors import OptionError
-from streamreg.fitting.rebasing import Rebasing
+from streamreg.fitting.updating.rebasing import Rebasing
 from streamreg.result import Result
 
 

@@ -17,17 +17,17 @@ from streamreg.design.design import Design
 from streamreg.design.layout import Layout, make_layout
 from streamreg.errors import DataError
 from streamreg.families.labels import numbers_for
-from streamreg.fitting import penalised_updates
-from streamreg.fitting.continued import Continued, Earlier, Summarised
 from streamreg.fitting.fit import fit_scan
-from streamreg.fitting.irls import solve_from
-from streamreg.fitting.linear_updates import without_row_metric
-from streamreg.fitting.rebasing import Rebasing
-from streamreg.fitting.rereading import Rereading
-from streamreg.fitting.resolving import estimates_only
-from streamreg.fitting.summaries import total
+from streamreg.fitting.glm.irls import solve_from
 from streamreg.fitting.survey import Survey, find, settle
-from streamreg.fitting.update_errors import update_error
+from streamreg.fitting.updating import penalised
+from streamreg.fitting.updating.continued import Continued, Earlier, Summarised
+from streamreg.fitting.updating.linear import without_row_metric
+from streamreg.fitting.updating.rebasing import Rebasing
+from streamreg.fitting.updating.rereading import Rereading
+from streamreg.fitting.updating.resolving import estimates_only
+from streamreg.fitting.updating.summaries import total
+from streamreg.fitting.updating.update_errors import update_error
 from streamreg.passes.regroup import regrouped
 from streamreg.passes.rows import Reader, Rows, StreamedRows
 from streamreg.passes.runner import Runner
@@ -118,8 +118,8 @@ def _solve(spec: Spec, survey: Survey, rows: Rows | None, runner: Runner, earlie
         problem = Summarised(spec, survey, rows, runner, earlier)
         result, settled = solve_from(problem, problem.start), True
     else:
-        problem = folded = penalised_updates.FoldsSummarised(spec, survey, rows, runner, earlier)
-        result, settled = penalised_updates.solve(folded)
+        problem = folded = penalised.FoldsSummarised(spec, survey, rows, runner, earlier)
+        result, settled = penalised.solve(folded)
     old = [one.summary(result.coef.ravel()) for one in earlier]
     error = update_error(problem, result, old) if settled else math.inf
     assert result.quadratic is not None

@@ -9,9 +9,9 @@ import numpy as np
 
 from streamreg.arrays import Floats
 from streamreg.design.layout import Layout
-from streamreg.fitting.problem import Problem
-from streamreg.fitting.summaries import Summary, change_to, stored, summary_of, total
+from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.survey import Survey
+from streamreg.fitting.updating.summaries import Summary, change_to, stored, summary_of, total
 from streamreg.passes.rows import Rows
 from streamreg.passes.runner import Runner
 from streamreg.result import Result, Spec

@@ -6,13 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from streamreg.arrays import Floats
-from streamreg.fitting import glm_paths, glm_subsets
 from streamreg.fitting.curves import at_point, make_curve, require_folds, with_curve
-from streamreg.fitting.grids import SEPARATED_SHARE, Fitted, alpha_grid, default_grid, fit_free, scorer_for
-from streamreg.fitting.irls import step_limit, variance_unit
-from streamreg.fitting.problem import Problem
-from streamreg.fitting.separation import check_levels, separated
-from streamreg.fitting.training import Training, surveyed, without
+from streamreg.fitting.glm.grids import (
+    SEPARATED_SHARE,
+    Fitted,
+    alpha_grid,
+    default_grid,
+    fit_free,
+    scorer_for,
+)
+from streamreg.fitting.glm.irls import step_limit, variance_unit
+from streamreg.fitting.glm.paths import fit_path
+from streamreg.fitting.glm.problem import Problem
+from streamreg.fitting.glm.separation import check_levels, separated
+from streamreg.fitting.glm.subsets import fit_subsets
+from streamreg.fitting.glm.training import Training, surveyed, without
 from streamreg.penalties.subset import BestSubset
 from streamreg.result import Curve, Path, Quadratic, Result
 from streamreg.solvers.proximal import Local, escape_from, follow
@@ -35,11 +43,11 @@ def fit_penalised(problem: Problem) -> Result:
     )
     few = problem.sample.n < max(_FEW_ROWS, _FEW_ROWS_PER_COEFFICIENT * math.prod(problem.shape))
     if isinstance(penalty, BestSubset):
-        training, fitted = glm_subsets.fit_subsets(problem, penalty)
+        training, fitted = fit_subsets(problem, penalty)
     elif problem.rows.in_memory and (few or problem.spec.cv is None):
         training, fitted = _one_by_one(problem)
     else:
-        training, fitted = glm_paths.fit_path(problem)
+        training, fitted = fit_path(problem)
     return finished(training, fitted)
 
 

@@ -13,8 +13,8 @@ from streamreg.arrays import Floats, Ints
 from streamreg.design.basis import translate
 from streamreg.design.layout import Layout
 from streamreg.errors import ModelFileError
-from streamreg.fitting.continued import Earlier
-from streamreg.fitting.summaries import stored
+from streamreg.fitting.updating.continued import Earlier
+from streamreg.fitting.updating.summaries import stored
 from streamreg.penalties.elastic import ElasticNet
 from streamreg.result import Path, Result
 from streamreg.stats.curvature import Curvature

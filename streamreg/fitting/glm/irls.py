@@ -10,8 +10,8 @@ from streamreg.arrays import Bools, Floats
 from streamreg.design.tile import Frame
 from streamreg.errors import DataError
 from streamreg.fitting.aliasing import keep_aliased_zero, rounding_noise, whitening
-from streamreg.fitting.problem import Problem, unfinished
-from streamreg.fitting.separation import check_levels, separated
+from streamreg.fitting.glm.problem import Problem, unfinished
+from streamreg.fitting.glm.separation import check_levels, separated
 from streamreg.options import IRLS
 from streamreg.result import Quadratic, Result
 from streamreg.solvers.factor import Factor, cholesky

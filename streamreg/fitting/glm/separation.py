@@ -8,7 +8,7 @@ from streamreg.arrays import Bools, Floats, Ints
 from streamreg.design.design import spans_cells
 from streamreg.design.formula import Term
 from streamreg.errors import ConvergenceError
-from streamreg.fitting.problem import Problem
+from streamreg.fitting.glm.problem import Problem
 from streamreg.result import Result
 from streamreg.stats.sample import topped_up
 

@@ -11,12 +11,12 @@ from streamreg.design.layout import Layout
 from streamreg.errors import warn
 from streamreg.families.base import Outcome
 from streamreg.fitting.fit import fit_scan
-from streamreg.fitting.least_squares import ERROR_WORTH_A_PASS, Refine, collect, decompose
-from streamreg.fitting.rebasing import Rebasing
-from streamreg.fitting.rereading import Rereading
-from streamreg.fitting.resolving import estimates_only, resolve
-from streamreg.fitting.subtraction import as_state, merged_peaks, peaks_of, subtract, too_few_digits
-from streamreg.fitting.triangles import carried_triangle
+from streamreg.fitting.linear.fit import ERROR_WORTH_A_PASS, Refine, collect, decompose
+from streamreg.fitting.updating.rebasing import Rebasing
+from streamreg.fitting.updating.rereading import Rereading
+from streamreg.fitting.updating.resolving import estimates_only, resolve
+from streamreg.fitting.updating.subtraction import as_state, merged_peaks, peaks_of, subtract, too_few_digits
+from streamreg.fitting.updating.triangles import carried_triangle
 from streamreg.passes.rows import KeptRows, Reader, StreamedRows, recoded
 from streamreg.passes.runner import Runner
 from streamreg.result import Result, Spec

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from streamreg.arrays import Bools, Floats
-from streamreg.fitting.problem import Problem
-from streamreg.fitting.separation import separated
-from streamreg.fitting.training import Training
+from streamreg.fitting.glm.problem import Problem
+from streamreg.fitting.glm.separation import separated
+from streamreg.fitting.glm.training import Training
 from streamreg.penalties.elastic import ElasticNet
 from streamreg.result import Curve
 from streamreg.solvers.proximal import Local

@@ -11,11 +11,11 @@ import numpy as np
 
 from streamreg.arrays import Bools, Floats, Ints
 from streamreg.fitting.curves import make_curve, require_folds
-from streamreg.fitting.grids import SEPARATED_SHARE, Fitted, default_grid, fit_free, scorer_for
-from streamreg.fitting.irls import step_limit
-from streamreg.fitting.problem import Problem
-from streamreg.fitting.tracks import EVERY, Track, Tracker
-from streamreg.fitting.training import Training, surveyed, without
+from streamreg.fitting.glm.grids import SEPARATED_SHARE, Fitted, default_grid, fit_free, scorer_for
+from streamreg.fitting.glm.irls import step_limit
+from streamreg.fitting.glm.problem import Problem
+from streamreg.fitting.glm.tracks import EVERY, Track, Tracker
+from streamreg.fitting.glm.training import Training, surveyed, without
 from streamreg.penalties.subset import BestSubset
 from streamreg.solvers.factor import cholesky
 from streamreg.solvers.proximal import Local, Objective

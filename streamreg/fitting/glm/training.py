@@ -10,8 +10,8 @@ import numpy as np
 from streamreg.arrays import Bools, Floats, Ints
 from streamreg.design.block import Block
 from streamreg.families.base import weighted_sum
-from streamreg.fitting.irls import variance_unit
-from streamreg.fitting.problem import Problem
+from streamreg.fitting.glm.irls import variance_unit
+from streamreg.fitting.glm.problem import Problem
 from streamreg.passes.rows import KeptRows, Rows
 from streamreg.penalties.elastic import ElasticNet
 from streamreg.solvers.proximal import Followed, Local, Objective, follow

@@ -12,13 +12,13 @@ from functools import cached_property
 import numpy as np
 
 from streamreg.arrays import Bools, Floats
-from streamreg.fitting.continued import Continued
 from streamreg.fitting.curves import make_curve
-from streamreg.fitting.fold_summaries import FoldSummaries, nearest_points
-from streamreg.fitting.glm_penalised import finished, polishing_hessian
-from streamreg.fitting.glm_subsets import Search
-from streamreg.fitting.grids import Fitted, alpha_grid, default_grid
-from streamreg.fitting.training import Training, without
+from streamreg.fitting.glm.grids import Fitted, alpha_grid, default_grid
+from streamreg.fitting.glm.penalised import finished, polishing_hessian
+from streamreg.fitting.glm.subsets import Search
+from streamreg.fitting.glm.training import Training, without
+from streamreg.fitting.updating.continued import Continued
+from streamreg.fitting.updating.fold_summaries import FoldSummaries, nearest_points
 from streamreg.penalties.subset import BestSubset
 from streamreg.result import Curve, Path, Result
 from streamreg.solvers.descent import Standardised

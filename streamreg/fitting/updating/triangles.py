@@ -7,7 +7,7 @@ from streamreg.design.basis import NotSpanned, constant_columns, translate
 from streamreg.design.design import spans_constant
 from streamreg.design.layout import Layout
 from streamreg.fitting.aliasing import rounding_noise
-from streamreg.fitting.least_squares import ERROR_WORTH_A_PASS
+from streamreg.fitting.linear.fit import ERROR_WORTH_A_PASS
 from streamreg.result import Result
 from streamreg.solvers.factor import cholesky
 from streamreg.stats.squares import Spread

@@ -1,0 +1,1 @@
+"""Exact fits that need iteration, with or without a penalty."""

@@ -1,0 +1,1 @@
+"""Least squares and its penalties, from the sums of one pass."""

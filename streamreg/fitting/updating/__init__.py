@@ -1,0 +1,1 @@
+"""New models from old ones: `update`, `forget`, `merge`, `refit` and `at`."""
