@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import streamreg as sr
-from streamreg.fitting.updates import update
+from streamreg.fitting.updating.updates import update
 from streamreg.storage.model_file import rewriting
 from streamreg.storage.places import RemoteFile
 from tests.faults.examples import BASE, error_naming
