@@ -47,7 +47,7 @@ class Frame:
 
     def tile_rows(self, models: int = 1) -> int:
         """As many rows as keep a tile and its predictions in cache."""
-        return max(3 * limits.MB // (8 * (len(self.centre) + 6 * models + 2)), 256)
+        return max(3 * limits.MB // (8 * (len(self.centre) + 6 * models + 2)), 256, 2 * len(self.centre))
 
 
 class Tile:

@@ -8,58 +8,66 @@ from streamreg.kernels.jit import helper, kernel
 from streamreg.kernels.pointers import LANES, add_lanes, doubles
 
 _ROWS = 512
+_PANEL = 128  # Columns whose part of a tile stays in the cache while all the others pass by.
+
+
+@helper
+def _add_block(tile: Floats, i: int, j: int, m: int, gram: Floats) -> None:
+    """Four by four products, whose sixteen running sums stay in registers.
+
+    This is faster than BLAS `syrk`, which first packs its input, and by far so on few columns.
+    """
+    a0, a1, a2, a3 = tile[i], tile[i + 1], tile[i + 2], tile[i + 3]
+    b0, b1, b2, b3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
+    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
+    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+    for k in range(m):
+        u0, u1, u2, u3, v0, v1, v2, v3 = a0[k], a1[k], a2[k], a3[k], b0[k], b1[k], b2[k], b3[k]
+        s00, s01, s02, s03 = s00 + u0 * v0, s01 + u0 * v1, s02 + u0 * v2, s03 + u0 * v3
+        s10, s11, s12, s13 = s10 + u1 * v0, s11 + u1 * v1, s12 + u1 * v2, s13 + u1 * v3
+        s20, s21, s22, s23 = s20 + u2 * v0, s21 + u2 * v1, s22 + u2 * v2, s23 + u2 * v3
+        s30, s31, s32, s33 = s30 + u3 * v0, s31 + u3 * v1, s32 + u3 * v2, s33 + u3 * v3
+    sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
+    for k in range(16):
+        gram[np.uint64(i + k // 4), np.uint64(j + k % 4)] += sums[k]
 
 
 @helper
 def _add_products(tile: Floats, m: int, gram: Floats) -> None:
-    """gram += tile tile', in blocks of four by four that reach the diagonal.
-
-    Sixteen running sums stay in registers. Up to a few hundred columns this is faster than BLAS `syrk`,
-    which first packs its input.
-    """
-    for i in range(0, len(tile), 4):
-        a0, a1, a2, a3 = tile[i], tile[i + 1], tile[i + 2], tile[i + 3]
-        for j in range(0, i + 1, 4):
-            b0, b1, b2, b3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
-            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-            s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
-            for k in range(m):
-                u0, u1, u2, u3, v0, v1, v2, v3 = a0[k], a1[k], a2[k], a3[k], b0[k], b1[k], b2[k], b3[k]
-                s00, s01, s02, s03 = s00 + u0 * v0, s01 + u0 * v1, s02 + u0 * v2, s03 + u0 * v3
-                s10, s11, s12, s13 = s10 + u1 * v0, s11 + u1 * v1, s12 + u1 * v2, s13 + u1 * v3
-                s20, s21, s22, s23 = s20 + u2 * v0, s21 + u2 * v1, s22 + u2 * v2, s23 + u2 * v3
-                s30, s31, s32, s33 = s30 + u3 * v0, s31 + u3 * v1, s32 + u3 * v2, s33 + u3 * v3
-            sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
-            for k in range(16):
-                gram[i + k // 4, j + k % 4] += sums[k]
+    """gram += tile tile', up to the diagonal."""
+    for panel in range(0, len(tile), _PANEL):
+        for i in range(panel, len(tile), 4):
+            for j in range(panel, min(i + 1, panel + _PANEL), 4):
+                _add_block(tile, i, j, m, gram)
 
 
 @kernel("i8[1] i8 f8[1] f8[1] f8[2]!")
 def add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats) -> None:
     """gram += z' W z, where z is a column of ones and then the columns less their anchors."""
     p = len(addresses) + 1
-    padded, stride = (
-        (p + 3) // 4 * 4,
-        _ROWS + LANES,
-    )  # The slack keeps the tile's rows in distinct cache sets.
+    padded, rows = (p + 3) // 4 * 4, _ROWS
+    stride = rows + LANES  # The slack keeps the tile's rows in distinct cache sets.
     space = np.empty(padded * stride + LANES)
     skip = (64 - np.int64(space.ctypes.data) % 64) % 64 // 8
     tile = space[skip : skip + padded * stride].reshape(padded, stride)
     tile[p:] = 0.0
     sums, root = np.zeros((padded, padded)), tile[0]
-    for start in range(0, n, _ROWS):
-        m = min(_ROWS, n - start)
-        scale = weights[start:]
-        for i in range(m):
-            root[i] = np.sqrt(scale[i]) if len(weights) else 1.0
+    for start in range(0, n, rows):
+        m = min(rows, n - start)
+        whole, scale = (m + 31) // 32 * 32, weights[start:]  # Zeros spare the vector loops a remainder.
+        for i in range(whole):
+            root[i] = 0.0 if i >= m else np.sqrt(scale[i]) if len(weights) else 1.0
         for j in range(p - 1):
             column, target, origin = carray(doubles(addresses[j] + 8 * start), m), tile[j + 1], anchor[j]
             for i in range(m):
                 target[i] = (column[i] - origin) * root[i]
-        _add_products(tile, m, sums)
-    for i in range(p):
-        for j in range(p):
-            gram[i, j] += sums[max(i, j), min(i, j)]
+            for i in range(m, whole):
+                target[i] = 0.0
+        _add_products(tile, whole, sums)
+    for first in range(0, p, 32):  # In strips, since the mirror image is read down the columns.
+        for i in range(p):
+            for j in range(first, min(first + 32, p)):
+                gram[np.uint64(i), np.uint64(j)] += sums[np.uint64(max(i, j)), np.uint64(min(i, j))]
 
 
 @kernel("i8[1] f8[1] f8[1] i4[2] f8[2] i8[1] i8")

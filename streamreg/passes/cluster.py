@@ -67,8 +67,8 @@ _guard = _Guard()
 
 
 class WorkerSite(Site):
-    def __init__(self, statistic_bytes: int, n_columns: int) -> None:
-        self._statistic_bytes, self._n_columns, self._version = statistic_bytes, n_columns, __version__
+    def __init__(self, statistic_bytes: int) -> None:
+        self._statistic_bytes, self._version = statistic_bytes, __version__
 
     @contextmanager
     def admit(self, chunk: Chunk) -> Iterator[int]:
@@ -85,8 +85,7 @@ class WorkerSite(Site):
         budget = min(budget, _room(limit)) if limit else budget
         size = max(1, chunk.memory + self._statistic_bytes)
         spare = cores // max(1, min(cores, budget // size))
-        blas = spare if self._n_columns >= threads.BLAS_COLUMNS else 1
-        with _guard.hold(size, budget, lambda: self.advance(0)), threads.limit_blas(blas):
+        with _guard.hold(size, budget, lambda: self.advance(0)), threads.limit_blas(1):
             try:
                 yield spare
             finally:

@@ -97,9 +97,8 @@ class Runner:
         self, scan: Scan, job: Callable[[tasks.Site], Job], label: str, statistic_bytes: int
     ) -> Outcome:
         workers, cores = self._share_cores(scan, statistic_bytes)
-        blas = cores if len(scan.columns) >= threads.BLAS_COLUMNS else 1
         total = scan.n_rows if scan.rows_read is None else scan.rows_read
-        with self._progress(label, total, "rows") as report, threads.limit_blas(blas):
+        with self._progress(label, total, "rows") as report, threads.limit_blas(1):
             site = threads.LocalSite(cores, report)
             if len(scan.chunks) == 1 and not scan.dependencies()[1]:
                 return tasks.run_chunk(job(site), 0, scan.chunks[0])
@@ -123,7 +122,7 @@ class Runner:
         self, cluster: Cluster, scan: Scan, job: Callable[[tasks.Site], Job], label: str, statistic_bytes: int
     ) -> Outcome:
         cluster.require_room(max(chunk.memory for chunk in scan.chunks), statistic_bytes)
-        graph = tasks.build_graph(scan, job(WorkerSite(statistic_bytes, len(scan.columns))))
+        graph = tasks.build_graph(scan, job(WorkerSite(statistic_bytes)))
         with self._progress(label, len(scan.chunks), "chunks") as report:
             outcome: Outcome = cluster.compute(graph, report)
         return outcome

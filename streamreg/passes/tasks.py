@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamreg.data.base import Chunk, Reading, Receipt, Scan
+from streamreg.kernels import cores
 
 Outcome = tuple[Any, Receipt]
 
@@ -59,7 +60,7 @@ class _Counted:
 
 
 def run_chunk(job: Job, number: int, chunk: Chunk, needed: Any = None) -> Outcome:
-    with job.site.admit(chunk) as threads:
+    with job.site.admit(chunk) as threads, cores.lending(threads):
         reading = Reading(threads, needed, {} if job.checksums else None)
         batches = iter(chunk.read(reading))
         counted = _Counted(batches, job.site)

@@ -12,7 +12,7 @@ from streamreg import limits
 from streamreg.data.base import Chunk
 from streamreg.passes.tasks import Cancelled, Site
 
-# From this many columns, matrix products outweigh decoding, and spare cores go to BLAS too.
+# From this many columns, the solvers between passes may use all of BLAS's threads.
 BLAS_COLUMNS = 256
 POLL = 0.2  # Seconds between looks for an interrupt.
 

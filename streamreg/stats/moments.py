@@ -8,11 +8,15 @@ import numpy as np
 
 from streamreg.arrays import Floats, Ints
 from streamreg.design.block import NONE, Block, Columns, addresses
+from streamreg.kernels import cores
 from streamreg.kernels import gram as kernels
 from streamreg.kernels.pointers import LANES
 
-_BLAS_FROM = 320  # Columns. Below, the register-blocked kernel is faster.
-_BLAS_ROWS = 2048
+# Many columns are summed in shares of the rows. They, and so the rounding, are the same on any machine.
+_SHARED_FROM = 256
+_SHARES = 8
+_SHARE_ROWS = 1000
+_SHARES_BYTES = 2**25
 
 
 @dataclass
@@ -57,13 +61,15 @@ class Moments:
     def add(self, numbers: Columns, block: Block, weights: Floats | None) -> None:
         """Add rows, whose codes must lie within `sizes`."""
         scale = NONE if weights is None else np.ascontiguousarray(weights)
-        if len(numbers) < _BLAS_FROM:
+        most = min(_SHARES, max(_SHARES_BYTES // self.dense.nbytes, 2))
+        shares = min(numbers.n // _SHARE_ROWS, most) if len(numbers) >= _SHARED_FROM else 1
+        if shares < 2:
             kernels.add_dense(numbers.addresses, numbers.n, self.anchor, scale, self.dense)
         else:
-            for start in range(0, numbers.n, _BLAS_ROWS):
-                rows = slice(start, start + _BLAS_ROWS)
-                tile = numbers[rows].centred(self.anchor, np.sqrt(scale[rows]))
-                self.dense += tile @ tile.T
+            cuts = [numbers.n * share // shares for share in range(shares + 1)]
+            parts = [(numbers[a:b], scale[a:b]) for a, b in itertools.pairwise(cuts)]
+            for sums in cores.shared(self._dense_sums, parts):
+                self.dense += sums
         codes, values = block.codes, block.slot_values
         if self.crossed:
             width = self.crossed[0].shape[1]
@@ -72,6 +78,11 @@ class Moments:
             )
         if self.pairs:
             kernels.add_pairs(scale, codes, values, addresses(self.pairs), np.array(self.sizes, np.int64))
+
+    def _dense_sums(self, part: tuple[Columns, Floats]) -> Floats:
+        (numbers, weights), sums = part, np.zeros_like(self.dense)
+        kernels.add_dense(numbers.addresses, numbers.n, self.anchor, weights, sums)
+        return sums
 
     def grow(self, sizes: Sequence[int]) -> None:
         """Make room for more cells."""

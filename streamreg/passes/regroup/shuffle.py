@@ -161,7 +161,7 @@ def _on_workers(
 
     token, size = uuid.uuid4().hex, rounds[0].bucket_bytes
     inputs, needs = scan.dependencies()
-    graph, site = dict(inputs), WorkerSite(3 * size, 0)
+    graph, site = dict(inputs), WorkerSite(3 * size)
 
     def add(name: str, function: Any, *arguments: Any) -> Any:
         key = (f"{name}-{token}", len(graph))
