@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scripts.benchmark import ours, peers, peers_external
+from scripts.benchmark import ours, peers, peers_external, peers_usual
 from scripts.benchmark.task import Contender
 
 LASSO: tuple[str, dict[str, Any]] = ("Lasso", {})
@@ -43,6 +43,18 @@ DASK_ML = tuple(
     for solver in ("lbfgs", "admm")
 )
 SPARK = Contender("Spark MLlib", peers_external.spark, once=True)
+
+USUAL_GLUM = Contender("glum, as usual", peers_usual.glum)
+USUAL_PARTIAL_FIT = Contender("partial_fit, as usual", peers_usual.sklearn_epoch)
+USUAL_CHOLESKY, USUAL_LASSO_CV, USUAL_LBFGS = (
+    Contender(
+        f"{peer.name}, as usual",
+        peers_usual.sklearn,
+        {name: value for name, value in peer.options.items() if name != "copy_X"},
+        peer.once,
+    )
+    for peer in (CHOLESKY, LASSO_CV[0], LBFGS)
+)
 
 
 def abess(size: int) -> tuple[Contender, ...]:

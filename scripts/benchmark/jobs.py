@@ -45,7 +45,8 @@ def _ols(name: str, data: Spec, rivals: tuple[Contender, ...], target: float, **
 
 
 def _glm(name: str, data: Spec, family: str, rivals: tuple[Contender, ...], target: float) -> Job:
-    return Job(name, data, family, FIT, rivals, target, max_passes=3, floors=SYRK)
+    usual = () if data.texts else (c.USUAL_GLUM if GLUM in rivals else c.USUAL_LBFGS,)
+    return Job(name, data, family, FIT, rivals, target, max_passes=3, floors=SYRK, usual=usual)
 
 
 def _glmnet(name: str, data: Spec, family: str, target: float, **more: Any) -> Job:
@@ -90,11 +91,12 @@ HELP = "import sys; from streamreg.cli import main; sys.argv = ['streamreg', '--
 
 # fmt: off
 JOBS = [
-    _ols("dense", DENSE, (GLUM, c.CHOLESKY), 2.5),
-    _ols("tall", TALL, (GLUM, c.CHOLESKY), 2.5),
+    _ols("dense", DENSE, (GLUM, c.CHOLESKY), 2.5, usual=(c.USUAL_GLUM, c.USUAL_CHOLESKY)),
+    _ols("tall", TALL, (GLUM, c.CHOLESKY), 2.5, usual=(c.USUAL_GLUM, c.USUAL_CHOLESKY)),
     _ols("mixed", MIXED, (GLUM,), 8),
-    _ols("wide", WIDE, (c.CHOLESKY,), 1.5, max_mb=1_500),
-    Job("lasso-dense", DENSE, "gaussian", CV_LASSO, c.LASSO_CV, 40, max_passes=1, floors=SYRK, **CV_CHECK),
+    _ols("wide", WIDE, (c.CHOLESKY,), 1.5, max_mb=1_500, usual=(c.USUAL_CHOLESKY,)),
+    Job("lasso-dense", DENSE, "gaussian", CV_LASSO, c.LASSO_CV, 40, max_passes=1, floors=SYRK, **CV_CHECK,
+        usual=(c.USUAL_LASSO_CV,)),
 
     _glm("logistic-dense", DENSE, "binomial", (GLUM,), 3),
     _glm("logistic-tall", TALL, "binomial", (GLUM,), 3),
@@ -113,11 +115,11 @@ JOBS = [
     _glmnet("multinomial-100k", DENSE_100K, "multinomial", 20),
     _glmnet("multinomial-400k", DENSE_400K, "multinomial", 20),
     Job("lasso-logistic-1m", DENSE, "binomial", CV_LASSO, (GLUM,), 1 / 1.5, max_passes=6, max_mb=1_000,
-        **CV_CHECK),
+        usual=(c.USUAL_GLUM,), **CV_CHECK),
     Job("subset-wide", replace(WIDE, rows=50_000), "gaussian",
         streamreg(penalty=("BestSubset", {"size": 100})), c.abess(100), 1, **NO_WORSE),
 
-    Job("sgd-dense", DENSE, "binomial", SGD, (c.PARTIAL_FIT,), 2.5, **NO_WORSE),
+    Job("sgd-dense", DENSE, "binomial", SGD, (c.PARTIAL_FIT,), 2.5, usual=(c.USUAL_PARTIAL_FIT,), **NO_WORSE),
     Job("sgd-million", Spec("million"), "binomial", c.SPARSE_SGD, c.SPARSE_PEERS, 2, check="holdout",
         goal=1.03),
 

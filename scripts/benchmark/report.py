@@ -9,8 +9,8 @@ from scripts.benchmark.task import Job
 Results = dict[str, dict[str, Any]]  # by contender
 
 HEADER = (
-    "| Job | Seconds | Fastest peer | Its seconds | Ratio | Target | Peak MB | Its MB | Passes "
-    "| Over decode | Over decode + syrk | Answers | Verdict |\n|" + "---|" * 13
+    "| Job | Seconds | Fastest peer | Its seconds | Ratio | As usually called | Target | Peak MB "
+    "| Its MB | Passes | Over decode | Over decode + syrk | Answers | Verdict |\n|" + "---|" * 14
 )
 STORED = "\\* Stored by an earlier run, so perhaps under another load."
 
@@ -27,6 +27,7 @@ def row(job: Job, results: Results, fresh: set[str]) -> tuple[str, bool]:
         [_failure(job, us)] if not _finished(job, us) else _misses(job, us, peer) + ["answers"] * (not agrees)
     )
     notes = [f"{each}: {_failure(job, result)}" for each, result in rivals.items() if each not in finished]
+    usual = [results[each.name] for each in job.usual if "seconds" in results.get(each.name, {})]
 
     def seconds(name: str) -> str:
         return _number(results.get(name, {}).get("seconds")) + "\\*" * (name in results and name not in fresh)
@@ -37,6 +38,7 @@ def row(job: Job, results: Results, fresh: set[str]) -> tuple[str, bool]:
         name,
         seconds(name),
         _ratio(peer, us),
+        _ratio(min(usual, key=lambda result: result["seconds"], default={}), us),
         f"{job.target:.2g}x" + f" + {job.slack:g} s" * bool(job.slack) if job.target else "",
         *(f"{each['peak_mb']:.0f}" if each.get("peak_mb") else "" for each in (us, peer)),
         str(us.get("passes") or ""),

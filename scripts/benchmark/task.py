@@ -68,6 +68,7 @@ class Job:
     way: str = "parquet"
     interactions: tuple[str, ...] = ()
     floors: tuple[str, ...] = ("decode",)
+    usual: tuple[Contender, ...] = ()  # the peers again, as their manuals call them
 
 
 @dataclass(frozen=True)

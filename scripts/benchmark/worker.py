@@ -17,7 +17,9 @@ ALL_JOBS = {job.name: job for job in [*JOBS, *GRID]}
 
 
 def entrants(job: Job) -> dict[str, Contender]:
-    return {each.name: each for each in [job.ours, *job.peers, *(FLOORS[name] for name in job.floors)]}
+    return {
+        each.name: each for each in [job.ours, *job.peers, *job.usual, *(FLOORS[name] for name in job.floors)]
+    }
 
 
 def tasks(job: Job, contender: Contender, data: Path, scale: float) -> list[Task]:

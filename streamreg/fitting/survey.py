@@ -25,6 +25,7 @@ from streamreg.stats.sample import Plan, Sample
 
 _SEED = 0x5A3D1E
 _SAMPLE_ROWS = 300_000
+_WIDE = 500
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Survey:
 def survey(
     spec: Spec, design: Design, scan: Scan, runner: Runner, most_terms: int | None = None, plain_rows: int = 0
 ) -> Survey:
-    findings = find(spec.family, design, scan, runner, most_terms, plain_rows)
+    findings = find(
+        spec.family, design, scan, runner, most_terms, plain_rows, filtered=spec.where is not None
+    )
     census = findings.census
     require_rows(census)
     outcome = spec.family.outcome(census, design.formula.target.name, spec.event)
@@ -77,25 +80,24 @@ def find(
     runner: Runner,
     most_terms: int | None = None,
     plain_rows: int = 0,
+    filtered: bool = False,
 ) -> Findings:
     """With `plain_rows`, a sample has at most about that many rows, and may lack rare levels."""
-    row_bytes = 8 * (len(design.dense) + 4) + (12 if any(t.numbers for t in design.slots) else 4) * len(
-        design.slots
-    )
-    size = int(np.clip(limits.SAMPLE_BYTES // row_bytes, 100, plain_rows or _SAMPLE_ROWS))
-
-    def fits(n_rows: int | None) -> bool:
-        return n_rows is not None and n_rows * row_bytes <= limits.KEEP_BYTES
+    slot_bytes = 12 if any(term.numbers for term in design.slots) else 4
+    row_bytes = 8 * (len(design.dense) + 4) + slot_bytes * len(design.slots)
+    room = (
+        float(np.clip(len(design.dense) / _WIDE, 1, 3)) / row_bytes
+    )  # Wide designs need more rows to start from.
+    size = int(np.clip(limits.SAMPLE_BYTES * room, 100, plain_rows or _SAMPLE_ROWS))
+    most = int(limits.KEEP_BYTES * room)
 
     def read(whole: bool) -> Findings:
-        plan = Plan(family, size, scan.n_rows, whole, every_level=not plain_rows)
+        spare = most // len(scan.chunks) if filtered or scan.n_rows is None else 0
+        plan = Plan(family, size, scan.n_rows, whole, every_level=not plain_rows, spare=spare)
         return runner.run(scan, partial(_find, design, plan, most_terms), Findings.merge, "reading")
 
-    findings = read(fits(scan.n_rows))
-    n_rows = findings.census.n_rows
-    return (
-        read(True) if fits(n_rows) and sum(p.block.n for p in findings.sample.pieces) < n_rows else findings
-    )
+    findings = read(scan.n_rows is not None and scan.n_rows <= most)
+    return read(True) if findings.sample.n_rows < findings.census.n_rows <= most else findings
 
 
 def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete: bool) -> Survey:

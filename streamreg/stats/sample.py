@@ -31,6 +31,9 @@ class Plan:
     n_rows: int | None  # Of the data, at most.
     whole: bool = False  # Keep every row.
     every_level: bool = True
+    spare: int = (
+        0  # Where the data may turn out small, each chunk keeps this many rows before it leaves any out.
+    )
 
 
 class Piece(NamedTuple):
@@ -42,6 +45,11 @@ class Piece(NamedTuple):
 class Sample:
     plan: Plan
     pieces: tuple[Piece, ...] = ()
+    chunks: int = 1
+
+    @property
+    def n_rows(self) -> int:
+        return sum(piece.block.n for piece in self.pieces)
 
     def added(self, block: Block, n_read: int, sizes: Sequence[int]) -> "Sample":
         """With the usable rows of a batch of `n_read`. `sizes` counts the cells of each slot."""
@@ -51,19 +59,26 @@ class Sample:
         new = groups.counts(-1)
         shares = groups.shares(new.sum(axis=1), n_read)
         guarantees = groups.guarantees(new + sum(map(groups.counts, range(len(self.pieces)))))
-        rows = np.flatnonzero(_drawn(block, groups.per_row(np.maximum(shares, guarantees), -1)))
-        piece = Piece(replace(block, rows=None)[rows], groups.per_row(shares, -1, rows))
+        if self.n_rows + block.n <= self.plan.spare:
+            piece = Piece(replace(block, rows=None), groups.per_row(shares, -1))
+        else:
+            rows = np.flatnonzero(_drawn(block, groups.per_row(np.maximum(shares, guarantees), -1)))
+            piece = Piece(replace(block, rows=None)[rows], groups.per_row(shares, -1, rows))
         return replace(self, pieces=(*self.pieces, piece))._thinned(sizes)
 
     def merge(self, other: "Sample", cells: Sequence[Ints], sizes: Sequence[int]) -> "Sample":
         """`cells` gives our numbers for the other's cells."""
         theirs = (Piece(block.renumbered(cells), shares) for block, shares in other.pieces)
-        return replace(self, pieces=(*self.pieces, *theirs))._thinned(sizes)
+        return Sample(self.plan, (*self.pieces, *theirs), self.chunks + other.chunks)._thinned(sizes)
 
     def _thinned(self, sizes: Sequence[int]) -> "Sample":
         """Rows above their rate linger until there are enough to be worth a copy."""
-        held = sum(piece.block.n for piece in self.pieces)
-        if self.plan.whole or (len(self.pieces) <= _PIECES and held <= self.plan.size * 3 // 2):
+        plan, held = self.plan, self.n_rows
+        if (
+            plan.whole
+            or held <= plan.spare * self.chunks
+            or (len(self.pieces) <= _PIECES and held <= plan.size * 3 // 2)
+        ):
             return self
         kept = [np.flatnonzero(_drawn(p.block, rates)) for p, rates in zip(self.pieces, self._rates(sizes))]
         pieces = [

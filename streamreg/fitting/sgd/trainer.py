@@ -2,7 +2,7 @@
 
 A task's own rows may all be of one class, so tasks take no steps: they add up gradients and draw rows at
 random, and the steps are taken on the shuffled draw. So sorted rows do no harm, and the result does not
-depend on where the tasks run. Rows that fit in memory are all stepped on.
+depend on where the tasks run. Where the rows are few, all are stepped on.
 """
 
 from collections.abc import Sequence
@@ -38,6 +38,7 @@ from streamreg.result import Spec
 _DRAW = (16_000, 200_000)
 _ROWS_PER_TERM = 160
 _ROWS_PER_NUMBER = 16  # Worth more memory than a sample usually has.
+_DRAWS_WORTH_IT = 8  # With this many times a draw in memory, and no levels, the steps are taken on draws too.
 _WARM_SWEEPS = 30
 _WARM_TOLERANCE = 1e-3
 _DRAW_SWEEPS = 4
@@ -92,6 +93,11 @@ class Trainer:
         wanted = _rows_for(self.layout.size * self.predictors)
         least = min(_ROWS_PER_NUMBER * len(self.layout.centre), limits.KEEP_BYTES // row_bytes)
         self.draw_size = min(wanted, max(limits.SAMPLE_BYTES // row_bytes, least, 1000))
+        chosen = self.solver.batch_size or self.solver.learning_rate
+        few = found.census.n_rows <= _DRAWS_WORTH_IT * self.draw_size
+        self.steps_on_all = found.complete and bool(
+            few or chosen or self.layout.size > len(self.layout.centre) + 1
+        )
 
     def check_room(self, models: int) -> None:
         needed, budget = _COPIES * self._bytes(models), self.runner.statistic_budget
@@ -130,7 +136,7 @@ class Trainer:
         return self._replay(thinned(self.blocks, self.draw_size, self._rng(1)), False, 0)
 
     def replay(self, sums: Sums, epoch: int) -> Replay:
-        if self.found.complete:
+        if self.steps_on_all:
             return self._everything
         drawn = [block for block in sums.drawn if block.n]
         return self._replay(drawn, False, epoch) if drawn else self.sample
@@ -139,16 +145,19 @@ class Trainer:
         """A pass. With an `epoch`, it draws that epoch's rows."""
         measure = Measure(self.frame, self.family, np.stack(coefs, axis=2), **wanted)
         reader = self.found.reader
-        if epoch is not None and not self.found.complete:
+        if epoch is not None and not self.steps_on_all:
             seed = int(self._rng(2, epoch).integers(2**62))
             reader = DrawingReader(**vars(reader), seed=seed)
             measure = replace(measure, draw=self._draw(coefs[len(coefs) // 2]))
         return self.rows(reader).run(measure.reduce, Sums.merge, label, 2 * self._bytes(len(coefs)))
 
     def rows(self, reader: Reader) -> Rows:
-        if self.found.complete:
+        if not self.found.complete:
+            return StreamedRows(self.scan, reader, self.runner)
+        if not isinstance(reader, DrawingReader):
             return KeptRows(self.blocks, self.runner)
-        return StreamedRows(self.scan, reader, self.runner)
+        rng = np.random.default_rng(reader.seed)
+        return KeptRows([replace(block, draws=rng.random(block.n)) for block in self.blocks], self.runner)
 
     def _draw(self, coef: Floats) -> Draw:
         sample = self.sample
