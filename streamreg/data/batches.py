@@ -17,7 +17,7 @@ from streamreg.errors import DataError
 
 T = TypeVar("T")
 
-BATCH_BYTES = 32 * limits.MB
+BATCH_BYTES = 16 * limits.MB
 MOST_BATCH_ROWS = 2**17
 FEW_ROWS = 2**15  # Smaller pieces are joined, since each batch has a fixed cost for its reader.
 PEEK_ROWS = 1024

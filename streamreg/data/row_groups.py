@@ -127,7 +127,8 @@ def _decode_large(piece: Piece, source: RangeFile, reading: Reading, peek: bool)
     piece = piece._replace(file=File(file.number, file.entry, file.digest, None, file.metadata()))
     handle = source if sums is not None or source.native is None else source.native
     # Arrow's own allocator is quicker, but adds a fifth to what it holds and is slow to give it back.
-    is_large = projection.memory(max(group.n_rows for group in piece.groups)) > 2 * limits.READ_BYTES
+    most = max(group.n_rows for group in piece.groups)
+    is_large = projection.memory(most) > (2 if projection.streams(most) else 0.5) * limits.READ_BYTES
     pool = pa.system_memory_pool() if is_large else None
     reader, settings = None, None
     for run in _runs(piece):

@@ -174,7 +174,7 @@ class Block:
         if self.folds is None:
             yield from [(0, self)] * (self.n > 0)
             return
-        size = max(16 * limits.MB // (8 * len(self.numbers) + 4 * self.codes.shape[1] + 96), 10240)
+        size = max(8 * limits.MB // (8 * len(self.numbers) + 4 * self.codes.shape[1] + 96), 10240)
         for run in self.pieces(size, whole_groups):
             numbered = number_keys(run.folds, limits.FOLDS)
             if numbered is None:

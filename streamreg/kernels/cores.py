@@ -1,4 +1,4 @@
-"""A task that runs alone, because its rows take so much memory, lends the idle cores to its kernels."""
+"""Where tasks are too few or too large to keep every core busy, their kernels may use the idle ones."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +23,7 @@ def lending(cores: int) -> Iterator[None]:
 
 def shared(function: Callable[[T], S], items: Sequence[T]) -> Iterator[S]:
     """`map`, on the cores that were lent."""
-    if _cores.get() == 1:
+    if _cores.get() == 1 or len(items) < 2:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(_cores.get()) as pool:

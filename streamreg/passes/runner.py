@@ -100,6 +100,8 @@ class Runner:
         total = scan.n_rows if scan.rows_read is None else scan.rows_read
         with self._progress(label, total, "rows") as report, threads.limit_blas(1):
             site = threads.LocalSite(cores, report)
+            if workers > 1 and len(scan.chunks) < 4 * workers:  # The last chunks would leave cores idle.
+                site.kernel_cores = 2
             if len(scan.chunks) == 1 and not scan.dependencies()[1]:
                 return tasks.run_chunk(job(site), 0, scan.chunks[0])
             graph = tasks.build_graph(scan, job(site))

@@ -19,6 +19,8 @@ class Cancelled(Exception):
 class Site:
     """Where tasks run. This one is the caller's own thread."""
 
+    kernel_cores = 1  # What a task's kernels may use, at least.
+
     def admit(self, chunk: Chunk) -> AbstractContextManager[int]:
         """Wait for room to read the chunk, and give the number of cores that it may use."""
         return nullcontext(1)
@@ -60,7 +62,7 @@ class _Counted:
 
 
 def run_chunk(job: Job, number: int, chunk: Chunk, needed: Any = None) -> Outcome:
-    with job.site.admit(chunk) as threads, cores.lending(threads):
+    with job.site.admit(chunk) as threads, cores.lending(max(threads, job.site.kernel_cores)):
         reading = Reading(threads, needed, {} if job.checksums else None)
         batches = iter(chunk.read(reading))
         counted = _Counted(batches, job.site)

@@ -12,12 +12,16 @@ from streamreg.arrays import Floats
 from streamreg.design.block import Block, too_many_folds
 from streamreg.design.tile import Tile
 from streamreg.families.base import weighted_sum
+from streamreg.kernels import cores
 from streamreg.stats.curvature import Curvature, Scope
 from streamreg.stats.held_out import HeldOut, Scorer
 
 K = TypeVar("K")
 
 ALL = -1  # In place of a fold.
+_HEAVY = 3  # Linear predictors.
+_LANE_ROWS = 8192
+_LANE_BYTES = 2**25
 _WIDEST_BYTES = 2**22  # Of a tile's expanded columns, or of the linear predictors kept for its Hessians.
 
 
@@ -98,10 +102,14 @@ class Request:
         )
 
     def reduce(self, blocks: Iterator[Block]) -> Derivatives:
-        found, frame = Derivatives(), self.scope.frame
+        """Where arithmetic outweighs reading, a block's halves go to two sums, so that an idle core can help."""
+        frame, lanes = self.scope.frame, [Derivatives(), Derivatives()]
+        heavy = self.spread[0].size > _HEAVY and self.bytes < _LANE_BYTES
         for block in blocks:
-            self._add_block(found, block)
-            del block
+            halves = block.pieces(max(-(-block.n // (1 + heavy)), _LANE_ROWS), self.scope.family.grouped)
+            list(cores.shared(lambda work: self._add_block(*work), list(zip(lanes, halves))))
+            del block, halves
+        found = lanes[0].merge(lanes[1]) if lanes[1].weight else lanes[0]
         found.gradient = {fold: frame.collect(sums) for fold, sums in found.gradient.items()}
         found.own = {fold: frame.collect(sums) for fold, sums in found.own.items()}
         return found

@@ -31,9 +31,7 @@ class Plan:
     n_rows: int | None  # Of the data, at most.
     whole: bool = False  # Keep every row.
     every_level: bool = True
-    spare: int = (
-        0  # Where the data may turn out small, each chunk keeps this many rows before it leaves any out.
-    )
+    spare: int = 0  # If the data may turn out small, each chunk keeps so many rows before it samples.
 
 
 class Piece(NamedTuple):
@@ -77,7 +75,7 @@ class Sample:
         if (
             plan.whole
             or held <= plan.spare * self.chunks
-            or (len(self.pieces) <= _PIECES and held <= plan.size * 3 // 2)
+            or (len(self.pieces) <= _PIECES and held <= plan.size * 5 // 4)
         ):
             return self
         kept = [np.flatnonzero(_drawn(p.block, rates)) for p, rates in zip(self.pieces, self._rates(sizes))]
@@ -156,7 +154,7 @@ class _Groups:
 
     def guarantees(self, counts: Ints | int) -> Floats:
         plan, n_kinds = self.plan, self.n_kinds
-        of_kind = plan.size // n_kinds // (2 if plan.n_rows is None else 12)
+        of_kind = plan.size // n_kinds // (2 if plan.n_rows is None else 48)
         quotas = np.where(np.arange(self.size) < n_kinds, max(of_kind, _CELL_QUOTA), _CELL_QUOTA)
         at_least = np.cumsum(np.asarray(counts)[:, ::-1], axis=1)
         return np.asarray(kernels.THRESHOLDS[np.maximum((at_least >= quotas[:, None]).sum(axis=1) - 1, 0)])

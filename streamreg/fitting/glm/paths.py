@@ -33,11 +33,12 @@ from streamreg.solvers.proximal import Local
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
 ROUGH = 0.2  # How far one quadratic model of the sample is trusted.
-_KNOTS = 6
+_KNOTS = 5
 # Errors allowed, in standard errors of a coefficient and of the curve.
 _PATH_ERROR = 5e-3
 _PATH_ERROR_IF_CHEAP = 1e-5
 _FOLD_ERROR = 1e-2
+_NEARLY = 4
 _CURVE_ERROR = 4e-3
 _CHEAP_CELLS = 1_000_000
 
@@ -105,20 +106,24 @@ class _PathFit:
     def fit(self) -> tuple[Training, Fitted]:
         problem = self.problem
         self._first_pass()
+        # The last step of a nearly finished alpha can wait for the pass that scores the folds.
+        nearly = self.tol * (1 if problem.spec.cv is None or self.cheap else _NEARLY)
         for _ in range(step_limit(problem) - 1):
-            active = [track for track in (self.free, *self.tracks) if track.error > self._tolerance(track)]
-            if not active:
+            if max(track.error for track in self.tracks) <= nearly and not self._active([self.free]):
                 break
+            active = self._active([self.free, *self.tracks])
             self._step(self.tracker.absorb(active, problem.on_all(self.tracker.request(active), "path")))
             self._end_at_separation()
-        reached = next((n for n, track in enumerate(self.tracks) if track.error > self.tol), len(self.tracks))
+        reached = next((n for n, track in enumerate(self.tracks) if track.error > nearly), len(self.tracks))
         del self.tracks[reached:]
-        coef, loss = (
-            np.array([t.coef for t in self.tracks]),
-            np.array([t.loss for t in self.tracks]) * problem.weight,
-        )
         curve = self._cross_validate() if problem.spec.cv is not None and reached else None
-        return self.training, Fitted(self.grid[:reached], coef, loss, curve, len(self.grid))
+        self.tracker.converge(self.tracks, self.tol, step_limit(problem), "path")
+        problem.require(not self._active(self.tracks))
+        coef, loss = np.array([t.coef for t in self.tracks]), np.array([t.loss for t in self.tracks])
+        return self.training, Fitted(self.grid[:reached], coef, loss * problem.weight, curve, len(self.grid))
+
+    def _active(self, tracks: Sequence[Track]) -> list[Track]:
+        return [track for track in tracks if track.error > self._tolerance(track)]
 
     def _tolerance(self, track: Track) -> float:
         return self.tol if track is not self.free else self.tol / 10 if default_grid(self.problem) else np.inf
@@ -200,12 +205,13 @@ class _PathFit:
         else:
             probes = self._probes()
             probing = [tracks[point] for tracks in folds.values() for point in probes]
+            probing += self._active(self.tracks)
             found = self._score(
                 folds, self.tracker.request([replace(t, wants_hessian=False) for t in probing])
             )
             curve, by_point = self._curve(found), list(zip(*folds.values()))
             far = {point for point, tracks in enumerate(by_point) if any(t.wants_hessian for t in tracks)}
-            self.tracker.step(self.tracker.absorb(probing, found), self.tol / 2)
+            self.tracker.step(self.tracker.absorb(probing, found), self.tol / 20)
             if not (doubtful := far | self._near_failures(by_point, probes, curve)):
                 return curve
             self._iterate(by_point, doubtful, curve)
