@@ -41,7 +41,8 @@ class Columns:
         return Columns(held.ctypes.data + 8 * n * np.arange(width), n, held)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Columns.of_matrix, (self.matrix(np.arange(self.n)),)
+        whole = isinstance(self.owner, np.ndarray) and self.owner.shape == (len(self), self.n)
+        return Columns.of_matrix, (self.owner if whole else self.matrix(np.arange(self.n)),)
 
     def __len__(self) -> int:
         return len(self.addresses)
@@ -56,7 +57,7 @@ class Columns:
         return Columns(np.concatenate([self.addresses, other.addresses]), self.n, (self.owner, other.owner))
 
     def select(self, columns: Ints) -> "Columns":
-        return Columns(self.addresses[columns], self.n, self.owner)
+        return Columns(self.addresses[columns], self.n, (self.owner,))
 
     def matrix(self, rows: Ints) -> Floats:
         out = np.empty((len(self), len(rows)))

@@ -39,6 +39,7 @@ class Track:
     step: Step | None = None  # From there to `coef`.
     size: float = np.inf  # Of the step from `local` to `coef`, in standard errors.
     previous: float = np.inf
+    doubt: float = 0.0  # How far off its Hessian may be for the coefficients that the last step moved most.
     wants_hessian: bool = False
     own: Floats | None = None
 
@@ -52,7 +53,7 @@ class Track:
         """What is left after the step, judged by how fast the steps shrink."""
         if self.previous == np.inf:
             return self.size
-        rate = min(max(2 * self.size / max(self.previous, 1e-300), _FASTEST), 0.85)
+        rate = min(max(2 * self.size / max(self.previous, 1e-300), _FASTEST, self.doubt), 0.85)
         return self.size * rate / (1 - rate)
 
 
@@ -160,6 +161,8 @@ class Tracker:
             size = min(bend + ridge.sum(), float((hessian.diagonal() * step**2 + ridge).max()))
             far = objective.movement(step) > 0.5
             size = max(size, gain(local, track.coef, objective, track.alpha)) if far else size
+            # Few rows, or a few far out, make up the curvature of a coefficient that moves far for its size.
+            track.doubt = min(objective.movement(step) / max(size / objective.resolution, 1e-300) ** 0.5, 0.5)
             track.size = (size / objective.resolution) ** 0.5
             track.wants_hessian = (
                 far or track.size > _SLOW * track.previous or (track.own is not None and track.wants_hessian)
