@@ -49,7 +49,7 @@ def _glm(name: str, data: Spec, family: str, rivals: tuple[Contender, ...], targ
     return Job(name, data, family, FIT, rivals, target, max_passes=3, floors=SYRK, usual=usual)
 
 
-def _glmnet(name: str, data: Spec, family: str, target: float, **more: Any) -> Job:
+def _glmnet(name: str, data: Spec, family: str, target: float | None, **more: Any) -> Job:
     return Job(f"lasso-{name}", data, family, CV_LASSO, (c.GLMNET,), target, **CV_CHECK, **more)
 
 
@@ -110,7 +110,8 @@ JOBS = [
         FIT, (c.CLOGIT,), 3),
 
     _glmnet("logistic-400k", DENSE_400K, "binomial", 40, max_passes=6),
-    _glmnet("logistic-mixed", MIXED_400K, "binomial", 20),
+    _glmnet("logistic-mixed", replace(MIXED, rows=2_000_000), "binomial", 20),
+    _glmnet("logistic-mixed-400k", MIXED_400K, "binomial", None),
     _glmnet("poisson-400k", DENSE_400K, "poisson", 20),
     _glmnet("multinomial-100k", DENSE_100K, "multinomial", 20),
     _glmnet("multinomial-400k", DENSE_400K, "multinomial", 20),

@@ -1,5 +1,6 @@
 """Two classes, or proportions."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -103,15 +104,19 @@ class Binomial(Family):
     def scores(self, metric: str, eta: Floats, block: Block, outcome: Outcome) -> Floats:
         """As in cv.glmnet, which adds the errors of both classes."""
         assert block.y is not None
+        if (
+            metric == "deviance" and self.canonical and not _fractional(block.y)
+        ):  # The usual case, in few sweeps.
+            against, most = eta[:, 0] * (1 - 2 * block.y)[:, None], math.log(1 / CV_FLOOR - 1)
+            np.exp(np.clip(against, -most, most, out=against), out=against)
+            against += 1
+            return np.asarray(2 * np.log(against, out=against))
         y, p = block.y[:, None], self.mean(eta[:, 0])
         if metric == "error":
             return np.where(p > 0.5, 1 - y, y)
         if metric != "deviance":
             return 2 * ((y - p) ** 2 if metric == "mse" else np.abs(y - p))
         np.clip(p, CV_FLOOR, 1 - CV_FLOOR, out=p)
-        if not _fractional(block.y):
-            p -= 1 - y
-            return -2 * np.log(np.abs(p, out=p), out=p)
         best = np.reshape(self.best_losses(block.y), (-1, 1))
         return np.asarray(-2 * (y * np.log(p) + (1 - y) * np.log1p(-p) + best))
 

@@ -1,5 +1,7 @@
 """Weighted cross-products of columns and of level codes. Empty `weights` or `values` mean all ones."""
 
+from typing import Any
+
 import numpy as np
 from numba import carray
 
@@ -7,7 +9,7 @@ from streamreg.arrays import Floats, Ints
 from streamreg.kernels.jit import helper, kernel
 from streamreg.kernels.pointers import LANES, add_lanes, doubles
 
-_ROWS = 512
+_LINES = 64  # Of cache, in each column of a tile.
 _PANEL = 128  # Columns whose part of a tile stays in the cache while all the others pass by.
 
 
@@ -19,8 +21,8 @@ def _add_block(tile: Floats, i: int, j: int, m: int, gram: Floats) -> None:
     """
     a0, a1, a2, a3 = tile[i], tile[i + 1], tile[i + 2], tile[i + 3]
     b0, b1, b2, b3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
-    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = tile.dtype.type(0)
+    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = tile.dtype.type(0)
     for k in range(m):
         u0, u1, u2, u3, v0, v1, v2, v3 = a0[k], a1[k], a2[k], a3[k], b0[k], b1[k], b2[k], b3[k]
         s00, s01, s02, s03 = s00 + u0 * v0, s01 + u0 * v1, s02 + u0 * v2, s03 + u0 * v3
@@ -44,19 +46,31 @@ def _add_products(tile: Floats, m: int, gram: Floats) -> None:
 @kernel("i8[1] i8 f8[1] f8[1] f8[2]!")
 def add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats) -> None:
     """gram += z' W z, where z is a column of ones and then the columns less their anchors."""
-    p = len(addresses) + 1
-    padded, rows = (p + 3) // 4 * 4, _ROWS
-    stride = rows + LANES  # The slack keeps the tile's rows in distinct cache sets.
-    space = np.empty(padded * stride + LANES)
-    skip = (64 - np.int64(space.ctypes.data) % 64) % 64 // 8
+    _add_dense(addresses, n, anchor, weights, gram, np.empty(0, np.float64))
+
+
+@kernel("i8[1] i8 f8[1] f8[1] f8[2]!")
+def add_dense_roughly(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats) -> None:
+    """The same in half the time and to seven digits, for Hessians that set the pace but not the answer."""
+    _add_dense(addresses, n, anchor, weights, gram, np.empty(0, np.float32))
+
+
+@helper
+def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats, kind: Any) -> None:
+    p, line = len(addresses) + 1, 64 // kind.itemsize
+    padded, rows = (p + 3) // 4 * 4, _LINES * line
+    stride = rows + line  # The slack keeps the tile's rows in distinct cache sets.
+    space = np.empty(padded * stride + line, kind.dtype)
+    skip = (64 - np.int64(space.ctypes.data) % 64) % 64 // kind.itemsize
     tile = space[skip : skip + padded * stride].reshape(padded, stride)
     tile[p:] = 0.0
-    sums, root = np.zeros((padded, padded)), tile[0]
+    sums, root = np.zeros((padded, padded)), np.empty(rows)
     for start in range(0, n, rows):
         m = min(rows, n - start)
-        whole, scale = (m + 31) // 32 * 32, weights[start:]  # Zeros spare the vector loops a remainder.
+        whole, scale = (m + 63) // 64 * 64, weights[start:]  # Zeros spare the vector loops a remainder.
         for i in range(whole):
             root[i] = 0.0 if i >= m else np.sqrt(scale[i]) if len(weights) else 1.0
+            tile[0, i] = root[i]
         for j in range(p - 1):
             column, target, origin = carray(doubles(addresses[j] + 8 * start), m), tile[j + 1], anchor[j]
             for i in range(m):

@@ -25,7 +25,9 @@ SMALL_CHUNK = 4 * limits.MB  # Not worth a second thread.
 class Runner:
     """Runs the passes of one job. It works with any `Scan`, whose docstring says what one must supply."""
 
-    def __init__(self, client: Any = None, progress: bool | None = None) -> None:
+    def __init__(self, client: Any = None, progress: bool | None = None, checksums: bool = True) -> None:
+        """A job that makes no model needs no `checksums` of the files that it reads."""
+        self._checksums = checksums
         self.client = _active_client() if client is None else _checked(client)
         self.passes = 0
         self.cluster = None if self.client is None else Cluster(self.client)
@@ -83,7 +85,7 @@ class Runner:
             return list(threads.compute(graph, list(graph), self.threads, threads.LocalSite()))
 
     def _pass(self, scan: Scan, function: Any, merge: Any, label: str, statistic_bytes: int) -> Any:
-        job = partial(Job, function, merge, scan.wants_checksums)
+        job = partial(Job, function, merge, self._checksums and scan.wants_checksums)
         self.passes += 1
         if self.cluster is None or scan.local:
             result, receipt = self._locally(scan, job, label, statistic_bytes)

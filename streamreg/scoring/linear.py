@@ -7,9 +7,7 @@ import numpy as np
 from streamreg.arrays import Floats
 from streamreg.design.block import Block
 from streamreg.design.layout import Layout
-from streamreg.design.tile import Frame
-from streamreg.kernels.codes import add_level_effects
-from streamreg.kernels.effects import dense_effects
+from streamreg.design.tile import Frame, Tile
 from streamreg.result import Result
 
 
@@ -35,14 +33,9 @@ class Linear:
 
     def __call__(self, block: Block) -> Floats:
         """As (rows, predictors), with the offset."""
-        by_predictor = np.empty((self.spread.shape[1], block.n))
-        dense_effects(block.numbers.addresses, self.frame.centre, self.spread, by_predictor)
-        eta = np.ascontiguousarray(by_predictor.T)
-        if len(self.frame.starts):
-            add_level_effects(block.codes, block.slot_values, self.frame.starts, self.spread, eta)
-        if block.offset is not None:
-            eta += block.offset[:, None]
-        return eta
+        spread, frame = self.spread[:, :, None], self.frame
+        etas = [Tile(piece, frame).linear(spread)[:, :, 0] for piece in block.pieces(4 * frame.tile_rows())]
+        return etas[0] if len(etas) == 1 else np.concatenate([np.empty((0, self.spread.shape[1])), *etas])
 
     def covariances(self, block: Block) -> Floats:
         """Among each row's predictors, as (rows, predictors, predictors). Levels are not expanded."""

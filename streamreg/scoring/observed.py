@@ -96,7 +96,8 @@ def observed(
 ) -> Iterator[Observed]:
     """The rows of `data`, with the fit's weights, offset and strata, and the columns named in `also`."""
     check_choice("unseen", unseen, UNSEEN_CHOICES)
-    design, runner = replace(result.design, cv=None, cluster=None), Runner(client, progress)
+    design = replace(result.design, cv=None, cluster=None)
+    runner = Runner(client, progress, checksums=False)
     reader = Reader(replace(result.layout, design=design), result.family, result.outcome, unseen)
     scorer = _Scorer(reader, Linear.of(result))
     data = list_as_fitted(data, storage_options, design.kinds) or with_blank_text(data, design.kinds)

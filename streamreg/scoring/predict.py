@@ -48,7 +48,7 @@ def predict(
 
             filtered_by = () if where is None else mentioned(to_expression(where), source.kinds)
             return predict_lazily(predictor, data, tuple(filtered_by), where)
-        runner = Runner(client, progress)
+        runner = Runner(client, progress, checksums=False)
         if out is not None:
             from streamreg.scoring.folder import Folder
             from streamreg.scoring.parts import kept_columns, write_parts

@@ -85,16 +85,26 @@ class Predictor:
     def __call__(self, encoder: Encoder, batch: Batch) -> Floats:
         if self.family.grouped:  # The encoder would drop a row for a stratum that is only being kept.
             batch = replace(batch, columns={name: batch.columns[name] for name in self.columns})
+        if not encoder.design.slots and not encoder.census.n_dropped:
+            # A missing or infinite number shows in eta, which is cheaper to check than every column.
+            block = replace(encoder, finite=True).encode(batch)
+            with np.errstate(invalid="ignore"):
+                eta = self.linear(block)
+            if block.rows is None and np.isfinite(eta).all():
+                encoder.census.n_rows += block.n
+                return self._values(block, batch, eta)
         block = encoder.encode(batch)
         if block.rows is None:
-            return self._values(block, batch).reshape(-1, *self.shape)
+            return self._values(block, batch, self.linear(block))
         values = np.full((batch.n_rows, *self.shape), np.nan)
         if block.n:
-            values[block.rows] = self._values(block, batch).reshape(-1, *self.shape)
+            values[block.rows] = self._values(block, batch, self.linear(block))
         return values
 
-    def _values(self, block: Block, batch: Batch) -> Floats:
-        eta = self.linear(block)
+    def _values(self, block: Block, batch: Batch, eta: Floats) -> Floats:
+        return self._unshaped(block, batch, eta).reshape(-1, *self.shape)
+
+    def _unshaped(self, block: Block, batch: Batch, eta: Floats) -> Floats:
         if self.intervals is not None:
             family = None if self.kind == "link" else self.family
             return self.intervals.around(eta, self.linear, family, block, batch)

@@ -35,6 +35,7 @@ class Point:
     hessian: Floats
     information: Floats  # The expected Hessian, from which standard errors come.
     dispersion: float = 1.0
+    rough: bool = False  # The Hessians are good for a step, but not for standard errors.
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,9 @@ class Newton:
             if drifting >= 3 and decrement < _FLAT / 10:
                 return Solution("separated", point, factor, direction)
             stalled = previous / 2 < decrement < self.tol
-            if movement < _STILL or (
-                movement < _MOVING and (decrement < min(_FULL_PRECISION, self.tol) or stalled)
+            if not point.rough and (
+                movement < _STILL
+                or (movement < _MOVING and (decrement < min(_FULL_PRECISION, self.tol) or stalled))
             ):
                 answer = self._ahead(point, step)
                 factor = factor if point.information is point.hessian else self._factor(point.information)[0]
@@ -142,7 +144,7 @@ class Newton:
         left = size * np.maximum(doubt * moves / 2, contraction**1.7)
         if max(left.max(), (3 * doubt * np.abs(step - plain) / errors).max()) > self.tol:
             return step, None
-        return step, self._conclude(guide, point, factor, here, step, doubt)
+        return step, None if point.rough else self._conclude(guide, point, factor, here, step, doubt)
 
     def _conclude(
         self, guide: Guide, point: Point, factor: Factor, here: Point, step: Floats, doubt: Floats

@@ -22,6 +22,7 @@ class Scope:
     family: Family
     predictors: int
     terms: Ints | None = None
+    rough: bool = False  # Seven digits will do: see `Problem.roughly`.
 
     @cached_property
     def contrasts(self) -> Floats:
@@ -98,7 +99,7 @@ class Curvature:
         parts[:] = parts or self.scope.moments()
         numbers = tile.numbers.select(self.scope.numbers)
         for moments, bend in zip(parts, bends.T):
-            moments.add(numbers, tile.block, bend)
+            moments.add(numbers, tile.block, bend, self.scope.rough)
 
     def __add__(self, other: "Curvature") -> "Curvature":
         pairs = (self.convex, other.convex), (self.concave, other.concave)

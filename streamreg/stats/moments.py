@@ -1,8 +1,9 @@
 """Weighted cross-products of a block's numbers and levels."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -58,17 +59,18 @@ class Moments:
     def mean(self) -> Floats:
         return self.anchor + self.dense[0, 1:] / self.weight
 
-    def add(self, numbers: Columns, block: Block, weights: Floats | None) -> None:
-        """Add rows, whose codes must lie within `sizes`."""
+    def add(self, numbers: Columns, block: Block, weights: Floats | None, rough: bool = False) -> None:
+        """Add rows, whose codes must lie within `sizes`. `rough` sums have seven digits."""
+        add_dense = kernels.add_dense_roughly if rough else kernels.add_dense
         scale = NONE if weights is None else np.ascontiguousarray(weights)
         most = min(_SHARES, max(_SHARES_BYTES // self.dense.nbytes, 2))
         shares = min(numbers.n // _SHARE_ROWS, most) if len(numbers) >= _SHARED_FROM else 1
         if shares < 2:
-            kernels.add_dense(numbers.addresses, numbers.n, self.anchor, scale, self.dense)
+            add_dense(numbers.addresses, numbers.n, self.anchor, scale, self.dense)
         else:
             cuts = [numbers.n * share // shares for share in range(shares + 1)]
             parts = [(numbers[a:b], scale[a:b]) for a, b in itertools.pairwise(cuts)]
-            for sums in cores.shared(self._dense_sums, parts):
+            for sums in cores.shared(partial(self._dense_sums, add_dense), parts):
                 self.dense += sums
         codes, values = block.codes, block.slot_values
         if self.crossed:
@@ -79,9 +81,9 @@ class Moments:
         if self.pairs:
             kernels.add_pairs(scale, codes, values, addresses(self.pairs), np.array(self.sizes, np.int64))
 
-    def _dense_sums(self, part: tuple[Columns, Floats]) -> Floats:
+    def _dense_sums(self, add_dense: Callable[..., None], part: tuple[Columns, Floats]) -> Floats:
         (numbers, weights), sums = part, np.zeros_like(self.dense)
-        kernels.add_dense(numbers.addresses, numbers.n, self.anchor, weights, sums)
+        add_dense(numbers.addresses, numbers.n, self.anchor, weights, sums)
         return sums
 
     def grow(self, sizes: Sequence[int]) -> None:

@@ -106,3 +106,33 @@ def test_the_last_iterate_of_a_path_has_a_summary(frame):
     with pytest.raises(sr.ConvergenceError) as caught:
         sr.fit("b ~ x", frame, family="binomial", penalty=sr.Lasso(), solver=sr.IRLS(max_passes=1))
     assert "lasso" in str(caught.value.model.summary())
+
+
+def test_a_column_that_differs_by_a_few_parts_in_ten_million_is_kept_as_in_r():
+    rng = np.random.default_rng(0)
+    x, noise = rng.standard_normal((2, 60))
+    frame = pd.DataFrame({"x": x, "z": x + 2e-7 * noise, "y": noise})
+    model = sr.fit("y ~ x + z", frame)
+    assert model.aliased == []
+    assert model.coef["z"] == pytest.approx(5e6, rel=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [None, sr.Lasso()], ids=["plain", "lasso"])
+def test_single_precision_hessians_change_no_answer(penalty, monkeypatch):
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((20_000, 40))
+    frame = pd.DataFrame(x * 10.0 ** rng.integers(-3, 4, 40)).add_prefix("x")
+    frame["y"] = rng.random(len(x)) < expit(x[:, :8].sum(axis=1) / 3)
+    exact = sr.fit("y ~ .", frame, family="binomial", penalty=penalty)
+    monkeypatch.setattr(limits, "KEEP_BYTES", 0)
+    monkeypatch.setattr(limits, "SAMPLE_BYTES", limits.MB)
+    streamed = sr.fit("y ~ .", frame, family="binomial", penalty=penalty)
+    errors = (
+        sr.fit("y ~ .", frame, family="binomial").table()["std_error"]
+        if penalty
+        else exact.table()["std_error"]
+    )
+    assert streamed.stats["passes"] > 2
+    assert ((streamed.coef - exact.coef).abs() / errors).max() < 1e-4
+    if penalty is None:
+        assert streamed.table()["std_error"].to_numpy() == pytest.approx(errors.to_numpy(), rel=1e-4)

@@ -86,6 +86,7 @@ def point_at(problem: Problem, run: Run, coef: Floats) -> Point:
         matrices[observed],
         matrices[expected],
         dispersion,
+        problem.scope.rough,
     )
 
 
@@ -151,8 +152,12 @@ def _solve_in_memory(
 def _solve_streamed(
     problem: Problem, first: Point, flat: Factor, given: Floats | None
 ) -> tuple[Solution, Factor, Floats]:
-    coef, gram = _fit_sample(problem, first, flat.kept, given), _gram(problem, first)
-    point = point_at(problem, problem.on_all, coef)
+    with problem.roughly(flat):
+        coef, gram = _fit_sample(problem, first, flat.kept, given), _gram(problem, first)
+        rough = (
+            None if coef is given else point_at(problem, problem.on_all, coef)
+        )  # A good start may be the answer.
+    point = rough or point_at(problem, problem.on_all, coef)
     for _ in range(4):  # A row outside the sample may lie so far out that its loss overflows.
         if (
             np.isfinite(point.loss)

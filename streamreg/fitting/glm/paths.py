@@ -29,6 +29,7 @@ from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.tracks import Track, Tracker
 from streamreg.fitting.glm.training import Training, surveyed, without
 from streamreg.result import Curve
+from streamreg.solvers.factor import cholesky
 from streamreg.solvers.proximal import Local
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
@@ -89,7 +90,10 @@ class _PathFit:
         objective = training.objective(ALL)
         free = fit_free(training, ROUGH**2)
         self.grid = alpha_grid(training, free.gradient)
-        rough = training.follow(problem.sample, free.coef, objective, self.grid, ROUGH, 40).coef
+        size, whole = problem.layout.size, isinstance(free.covered, slice)
+        self.flat = cholesky(free.hessian[-size:, -size:] if whole else np.zeros((1, 1)))
+        with problem.roughly(self.flat):
+            rough = training.follow(problem.sample, free.coef, objective, self.grid, ROUGH, 40).coef
         coef = np.vstack(
             [free.coef, rough, *[rough[-1:] if len(rough) else free.coef] * (len(self.grid) - len(rough))]
         )
@@ -134,7 +138,10 @@ class _PathFit:
         points = self.knots.spaced(int(np.clip(room // each, 2, _KNOTS)))
         by_fold = problem.spec.cv is not None and each * len(points) * len(self.training.folds) <= room
         wanted = tuple(Wanted(point, by_fold=by_fold) for point in points)
-        found = problem.on_all(replace(self.tracker.request(tracks), hessians=wanted, powers=True), "path")
+        with problem.roughly(self.flat):
+            found = problem.on_all(
+                replace(self.tracker.request(tracks), hessians=wanted, powers=True), "path"
+            )
         fitted = float(problem.deviance(np.nanmin(without(found.loss, ALL)))) / problem.n_observations
         dispersion = max(fitted, 1e-12 * problem.typical_dispersion) if problem.family.dispersed else 1.0
         self.training = Training.of(problem, found, dispersion)

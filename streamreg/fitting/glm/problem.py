@@ -1,5 +1,7 @@
 """A surveyed data set, ready for an iterative fit: its rows, its sample and its null model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,10 +18,14 @@ from streamreg.fitting.survey import Survey
 from streamreg.passes.rows import KeptRows, Rows
 from streamreg.passes.runner import Runner
 from streamreg.result import Result, Spec
+from streamreg.solvers.factor import Factor
 from streamreg.stats.curvature import Scope
 from streamreg.stats.derivatives import Derivatives, Request
 
 _NULL_STEPS = 200
+_ROUGH_FROM = 32  # Numbers.
+_ROUGH_RANGE = 1e9
+_ROUGH_ERROR = 1e-11  # In double precision: a variance inflation of ten thousand.
 
 
 class Problem:
@@ -66,6 +72,22 @@ class Problem:
             if term.numbers:
                 reach[span] = max(np.abs(block.slot_values[:, slot]).max() for block in self.sample.blocks)
         return np.where(reach > 0, reach, 1.0)
+
+    @contextmanager
+    def roughly(self, factor: Factor) -> Iterator[None]:
+        """Meanwhile Hessians may be summed in single precision, if one with this `factor` is well conditioned.
+
+        Only for those that steer steps. Gradients, which decide the answer, and standard errors never are.
+        """
+        exact, scales = self.scope, [*self.reach, self.mean_information * self.weight / self.sample.n]
+        in_range = 1 / _ROUGH_RANGE < min(scales) and max(scales) < _ROUGH_RANGE
+        worth_it = len(self.layout.dense_columns) >= _ROUGH_FROM and not self.family.grouped
+        if worth_it and in_range and factor.kept.all() and factor.error < _ROUGH_ERROR:
+            self.scope = replace(exact, rough=True)
+        try:
+            yield
+        finally:
+            self.scope = exact
 
     def on_sample(self, request: Request) -> Derivatives:
         return self.sample.run(request.reduce, Derivatives.merge)

@@ -114,6 +114,8 @@ def _unpenalised(result: Result, sums: Floats, refine: Refine | None) -> Result:
     deviance = max(float(sums[-1, -1] - coef @ sums[-1, :-1]), 0.0)
     rounding = EPSILON * (np.abs(coef) @ np.sqrt(np.diag(gram))) ** 2
     error = max(factor.error, rounding / max(deviance, rounding) if rounding else 0.0)
+    if (~factor.kept & (np.diag(gram) > noise**2)).any():  # Rows in memory settle a doubt at no cost.
+        error = max(error, 2 * _ERROR_IN_MEMORY)
     upper = None if refine is None else refine(layout, result.y_centre, error)
     if upper is not None:
         factor, coef, deviance = _from_triangle(upper, noise)
