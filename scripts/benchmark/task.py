@@ -120,7 +120,7 @@ def scaled(spec: Spec, scale: float) -> Spec:
 
 def warm_up(spec: Spec) -> Spec:
     """A small relative of `spec`, on which imports and compilation happen."""
-    return replace(scaled(spec, 1e-12), rows=SMALLEST, columns=min(spec.n_columns, 10), sample=2)
+    return replace(scaled(spec, 1e-12), rows=SMALLEST, columns=min(spec.n_columns, 100), sample=2)
 
 
 def holdout(spec: Spec, rows: int = HOLDOUT_ROWS) -> Spec:

@@ -125,13 +125,36 @@ def _advance(
     return first >= 0
 
 
-@kernel("f8[2] f8[1] f8[1] f8[1] f8 f8[1]! f8[1]! f8[2]!")
+@helper
+def _centre_classes(lasso: Floats, ridge: Floats, b: Floats, classes: int) -> None:
+    """Adding one number to a term in every class changes only the penalty, which is least at a median of zero.
+
+    That also keeps the non-zero columns independent, without which no Newton step exists.
+    """
+    terms = len(b) // classes
+    for term in range(terms if classes > 1 else 0):
+        movable, middle = ridge[term] == 0, term
+        for j in range(term, len(b), terms):
+            movable = movable and b[j] != 0 and lasso[j] > 0
+        for j in range(term, len(b) * movable, terms):
+            below = 0
+            for k in range(term, len(b), terms):
+                below += b[k] * lasso[k] < b[j] * lasso[j] or (b[k] * lasso[k] == b[j] * lasso[j] and k < j)
+            if below == (classes - 1) // 2:
+                middle = j
+        shift = b[middle] * lasso[middle]
+        for j in range(term, len(b) * movable, terms):
+            b[j] = 0.0 if j == middle else b[j] - shift / lasso[j]
+
+
+@kernel("f8[2] f8[1] f8[1] f8[1] f8 i8 f8[1]! f8[1]! f8[2]!")
 def descend(
     h: Floats,
     lasso: Floats,
     ridge: Floats,
     alphas: Floats,
     tol: float,
+    classes: int,
     b: Floats,
     slope: Floats,
     path: Floats,
@@ -154,6 +177,7 @@ def descend(
             goal *= 1 + attempt // 20  # Rounding may keep the last digits from settling.
             if _sweep(h, l1, l2, b, slope, goal / 4) <= goal:
                 break
+            _centre_classes(lasso, ridge, b, classes)
             for _ in range(p + 1):
                 # Terms keep their order in the support, so that the leading rows of the factor stay valid.
                 listed, n = np.zeros(p, np.bool_), 0

@@ -16,14 +16,15 @@ class Standardised:
     matrix: Floats
     lengths: Floats
     inverse_lengths: Floats
+    classes: int = 1  # The columns are so many runs of the same terms, and only their differences matter.
 
     @staticmethod
-    def of(matrix: Floats, movable: Bools) -> "Standardised":
+    def of(matrix: Floats, movable: Bools, classes: int = 1) -> "Standardised":
         lengths = np.sqrt(np.maximum(np.diag(matrix), 0.0)) * movable
         inverse = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=lengths > 0)
         scaled = matrix * inverse
         scaled *= inverse[:, None]
-        return Standardised(scaled, lengths, inverse)
+        return Standardised(scaled, lengths, inverse, classes)
 
     def path(
         self, start: Floats, slope: Floats, l1: Floats, l2: Floats, alphas: Floats, tol: float
@@ -42,7 +43,9 @@ class Standardised:
         """The `path`, and the slope at its end in the columns that can move."""
         inverse, path = self.inverse_lengths, np.empty((len(alphas), len(start)))
         b, gradient = start * self.lengths, slope * inverse
-        if not descend(self.matrix, l1 * inverse, l2 * inverse**2, alphas, tol, b, gradient, path):
+        if not descend(
+            self.matrix, l1 * inverse, l2 * inverse**2, alphas, tol, self.classes, b, gradient, path
+        ):
             raise ConvergenceError(
                 "Coordinate descent did not converge. Use a larger alpha, or drop nearly identical terms."
             )

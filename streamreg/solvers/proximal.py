@@ -24,6 +24,7 @@ class Objective:
     deviations: Floats
     reach: Floats  # How much a unit of each coefficient can move a linear predictor.
     resolution: float  # step' H step, for a step of one standard error.
+    classes: int = 1
 
     def penalty(self, coef: Floats, alpha: float) -> float:
         return alpha * float(self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2)
@@ -58,8 +59,9 @@ class Step:
 class Minimiser:
     """Solves any number of problems that share a Hessian."""
 
-    def __init__(self, hessian: Floats, movable: Bools) -> None:
-        self.movable, self._standardised = movable, Standardised.of(hessian, movable)
+    def __init__(self, hessian: Floats, objective: Objective, covered: Ints | slice) -> None:
+        self.movable = objective.movable
+        self._standardised = Standardised.of(hessian, objective.movable[covered], objective.classes)
 
     def solve(
         self, local: Local, objective: Objective, alpha: float, precision: float, warm: Step | None = None
@@ -101,7 +103,7 @@ def follow(
     `evaluate` is told which coefficients its Hessian must cover: those that are, or may soon be, non-zero.
     """
     local = evaluate(start, objective.movable & ((start != 0) | (objective.l1 * alphas[0] == 0)))
-    minimiser = Minimiser(local.hessian, objective.movable[local.covered])
+    minimiser = Minimiser(local.hessian, objective, local.covered)
     path, losses, escape, last = list[Floats](), list[float](), None, None
     precision = min(max(1e-3 * radius, 10 * radius**2), 0.3)
     for alpha in alphas.tolist():
@@ -125,7 +127,7 @@ def follow(
             trial = None if attempt == steps else _search(evaluate, local, objective, alpha, step, wanted)
             if trial is None:
                 return Followed(np.array(path).reshape(-1, len(start)), np.array(losses), local, None)
-            local, minimiser = trial, Minimiser(trial.hessian, objective.movable[trial.covered])
+            local, minimiser = trial, Minimiser(trial.hessian, objective, trial.covered)
         assert last is not None
         path.append(coef)
         losses.append(last.loss)

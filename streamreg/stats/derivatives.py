@@ -102,7 +102,7 @@ class Request:
         )
 
     def reduce(self, blocks: Iterator[Block]) -> Derivatives:
-        """Where arithmetic outweighs reading, a block's halves go to two sums, so that an idle core can help."""
+        """Where arithmetic outweighs reading, a block's halves go to two sums, so an idle core can help."""
         frame, lanes = self.scope.frame, [Derivatives(), Derivatives()]
         heavy = self.spread[0].size > _HEAVY and self.bytes < _LANE_BYTES
         for block in blocks:

@@ -75,7 +75,7 @@ class Problem:
 
     @contextmanager
     def roughly(self, factor: Factor) -> Iterator[None]:
-        """Meanwhile Hessians may be summed in single precision, if one with this `factor` is well conditioned.
+        """Meanwhile Hessians may be summed in single precision, if this `factor` is well conditioned.
 
         Only for those that steer steps. Gradients, which decide the answer, and standard errors never are.
         """

@@ -150,7 +150,7 @@ class Tracker:
             assert track.local is not None
             objective, local = track.objective, replace(track.local, hessian=hessian)
             if minimiser is None or not np.array_equal(minimiser.movable, objective.movable):
-                minimiser = Minimiser(hessian, objective.movable)
+                minimiser = Minimiser(hessian, objective, EVERY)
             track.step = minimiser.solve(
                 local, objective, track.alpha, precision, track.step if warm else None
             )

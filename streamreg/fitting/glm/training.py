@@ -94,7 +94,7 @@ class Training:
         l1, l2, deviations, reach = (
             np.tile(array, predictors) for array in (l1, l2, deviations, problem.reach)
         )
-        return Objective(l1, l2, movable.ravel(), deviations, reach, resolution)
+        return Objective(l1, l2, movable.ravel(), deviations, reach, resolution, predictors)
 
     def free_only(self, objective: Objective) -> Objective:
         return replace(

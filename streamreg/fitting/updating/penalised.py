@@ -146,7 +146,7 @@ class _Sums:
         starts = np.where(self._constant(fold), 0.0, self.coef if warm is None else warm)
         slopes = np.array([point.gradient for point in points]) + (starts - self.coef) @ centre.hessian
         quadratic, tol = (
-            Standardised.of(centre.hessian, objective.movable),
+            Standardised.of(centre.hessian, objective.movable, objective.classes),
             _PRECISION * objective.resolution**0.5,
         )
         problems = zip(starts, slopes, (values / damping)[:, None])
