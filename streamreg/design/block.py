@@ -15,6 +15,8 @@ from streamreg.kernels import columns as kernels
 
 NONE = np.empty(0)  # What kernels take for "all ones".
 NO_VALUES = np.empty((0, 0))
+_RUN_BYTES = 16 * limits.MB  # Of rows that are sorted by fold at a time.
+_RUN_ROWS = 10240
 
 
 def addresses(arrays: Sequence[Any]) -> Ints:
@@ -64,8 +66,8 @@ class Columns:
         kernels.gather(self.addresses, rows, out)
         return out
 
-    def scattered(self, places: Ints) -> "Columns":
-        out = np.empty((len(self), self.n))
+    def scattered(self, places: Ints, space: Floats) -> "Columns":
+        out = space[: len(self) * self.n].reshape(len(self), self.n)
         kernels.scatter(self.addresses, places, out)
         return Columns.of_matrix(out)
 
@@ -171,19 +173,23 @@ class Block:
             yield self[start:stop]
 
     def by_fold(self, whole_groups: bool = False) -> Iterator[tuple[int, "Block"]]:
-        """Pieces that each lie in one fold. Rows are sorted a cache's worth at a time."""
+        """Pieces that each lie in one fold. Rows are sorted a cache's worth at a time, always in the same
+        space, since fresh memory costs as much as the sort. So a piece lasts only until the next is taken."""
         if self.folds is None:
             yield from [(0, self)] * (self.n > 0)
             return
-        size = max(8 * limits.MB // (8 * len(self.numbers) + 4 * self.codes.shape[1] + 96), 10240)
+        size = max(_RUN_BYTES // (8 * len(self.numbers) + 4 * self.codes.shape[1] + 96), _RUN_ROWS)
+        space = np.empty(0)
         for run in self.pieces(size, whole_groups):
+            if len(space) < len(run.numbers) * run.n:
+                space = np.empty(len(run.numbers) * (run.n + 1))
             numbered = number_keys(run.folds, limits.FOLDS)
             if numbered is None:
                 raise too_many_folds()
             folds, places = numbered
             ends, (order, inverse) = np.zeros(len(folds), np.int64), np.empty((2, run.n), np.int64)
             code_kernels.sort_codes(places, ends, order, inverse)
-            ordered = run._taken(run.numbers.scattered(inverse), order) if len(folds) > 1 else run
+            ordered = run._taken(run.numbers.scattered(inverse, space), order) if len(folds) > 1 else run
             for fold, start, stop in zip(folds.tolist(), [0, *ends.tolist()], ends.tolist()):
                 yield fold, ordered[start:stop]
 

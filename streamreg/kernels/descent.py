@@ -127,7 +127,7 @@ def _advance(
 
 @helper
 def _centre_classes(lasso: Floats, ridge: Floats, b: Floats, classes: int) -> None:
-    """Adding one number to a term in every class changes only the penalty, which is least at a median of zero.
+    """Adding one number to a term in every class changes only the penalty, least at a median of zero.
 
     That also keeps the non-zero columns independent, without which no Newton step exists.
     """

@@ -80,7 +80,7 @@ class Problem:
         Only for those that steer steps. Gradients, which decide the answer, and standard errors never are.
         """
         exact, scales = self.scope, [*self.reach, self.mean_information * self.weight / self.sample.n]
-        in_range = 1 / _ROUGH_RANGE < min(scales) and max(scales) < _ROUGH_RANGE
+        in_range = min(scales) > 1 / _ROUGH_RANGE and max(scales) < _ROUGH_RANGE
         worth_it = len(self.layout.dense_columns) >= _ROUGH_FROM and not self.family.grouped
         if worth_it and in_range and factor.kept.all() and factor.error < _ROUGH_ERROR:
             self.scope = replace(exact, rough=True)
