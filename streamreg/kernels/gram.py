@@ -10,6 +10,7 @@ from streamreg.kernels.jit import helper, kernel
 from streamreg.kernels.pointers import LANES, add_lanes, doubles
 
 _LINES = 64  # Of cache, in each column of a tile.
+_FOLD_ROWS = 384
 _PANEL = 128  # Columns whose part of a tile stays in the cache while all the others pass by.
 
 
@@ -56,13 +57,26 @@ def add_dense_roughly(addresses: Ints, n: int, anchor: Floats, weights: Floats, 
 
 
 @helper
+def _aligned(size: int, kind: Any) -> Any:
+    space = np.empty(size + 64, kind.dtype)
+    skip = (64 - np.int64(space.ctypes.data) % 64) % 64 // kind.itemsize
+    return space[skip : skip + size]
+
+
+@helper
+def _add_mirrored(gram: Floats, lower: Floats) -> None:
+    for first in range(0, len(gram), 32):  # In strips, since the mirror image is read down the columns.
+        for i in range(len(gram)):
+            for j in range(first, min(first + 32, len(gram))):
+                gram[np.uint64(i), np.uint64(j)] += lower[np.uint64(max(i, j)), np.uint64(min(i, j))]
+
+
+@helper
 def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats, kind: Any) -> None:
     p, line = len(addresses) + 1, 64 // kind.itemsize
     padded, rows = (p + 3) // 4 * 4, _LINES * line
     stride = rows + line  # The slack keeps the tile's rows in distinct cache sets.
-    space = np.empty(padded * stride + line, kind.dtype)
-    skip = (64 - np.int64(space.ctypes.data) % 64) % 64 // kind.itemsize
-    tile = space[skip : skip + padded * stride].reshape(padded, stride)
+    tile = _aligned(padded * stride, kind).reshape(padded, stride)
     tile[p:] = 0.0
     sums, root = np.zeros((padded, padded)), np.empty(rows)
     for start in range(0, n, rows):
@@ -78,10 +92,44 @@ def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: F
             for i in range(m, whole):
                 target[i] = 0.0
         _add_products(tile, whole, sums)
-    for first in range(0, p, 32):  # In strips, since the mirror image is read down the columns.
-        for i in range(p):
-            for j in range(first, min(first + 32, p)):
-                gram[np.uint64(i), np.uint64(j)] += sums[np.uint64(max(i, j)), np.uint64(min(i, j))]
+    _add_mirrored(gram, sums)
+
+
+@kernel("i8[1] i4[1] f8[2] f8[1] f8[3]!")
+def add_dense_by_fold(addresses: Ints, folds: Ints, anchors: Floats, weights: Floats, grams: Floats) -> None:
+    """`add_dense` for each fold. Rows are dealt into a tile for each, until one is full."""
+    count, p = len(anchors), len(addresses) + 1
+    padded, stride = (p + 3) // 4 * 4, _FOLD_ROWS + LANES
+    flat = _aligned(count * padded * stride, anchors)
+    flat[:] = 0.0
+    tiles, sums = flat.reshape(count, padded, stride), np.zeros((count, padded, padded))
+    places, filled, start = np.empty(count * _FOLD_ROWS, np.uint32), np.zeros(count, np.int64), 0
+    while start < len(folds):
+        m = 0
+        while start + m < len(folds) and filled[folds[start + m]] < _FOLD_ROWS:
+            fold = folds[start + m]
+            places[m] = fold * padded * stride + filled[fold]
+            flat[places[m]] = np.sqrt(weights[start + m]) if len(weights) else 1.0
+            filled[fold] += 1
+            m += 1
+        for j in range(p - 1):
+            column, target = doubles(addresses[j] + 8 * start), flat[(j + 1) * stride :]
+            for i in range(m):
+                target[places[i]] = column[i]
+        for fold in range(count):
+            tile, whole = tiles[fold], (filled[fold] + 31) // 32 * 32
+            root = tile[0]
+            root[filled[fold] : whole] = 0.0  # This also blanks what earlier rows left in the tile.
+            for j in range(p - 1):
+                target, origin = tile[j + 1], anchors[fold, j]
+                for i in range(whole):
+                    target[i] = (target[i] - origin) * root[i]
+            if whole:
+                _add_products(tile, whole, sums[fold])
+            filled[fold] = 0
+        start += m
+    for fold in range(count):
+        _add_mirrored(grams[fold], sums[fold])
 
 
 @kernel("i8[1] f8[1] f8[1] i4[2] f8[2] i8[1] i8")

@@ -154,6 +154,15 @@ class Moments:
         return moments
 
 
+def add_by_fold(parts: Sequence[Moments], numbers: Columns, folds: Ints, weights: Floats | None) -> None:
+    """Add each row to `parts[fold]`. They must have no slots."""
+    sums, anchors = np.zeros((len(parts), *parts[0].dense.shape)), np.array([part.anchor for part in parts])
+    scale = NONE if weights is None else np.ascontiguousarray(weights)
+    kernels.add_dense_by_fold(numbers.addresses, folds, anchors, scale, sums)
+    for part, added in zip(parts, sums):
+        part.dense += added
+
+
 def typical(numbers: Columns) -> Floats:
     """For each column, one of its values that is no outlier."""
     rows = (numbers.n - 1) * np.arange(9) // 8

@@ -1,7 +1,8 @@
 """All that least squares needs of the rows: their census, and the moments of [X, y] in each fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -13,9 +14,13 @@ from streamreg.design.census import Census
 from streamreg.design.design import Design
 from streamreg.design.encoder import Encoder, Target
 from streamreg.design.layout import Layout
+from streamreg.design.values import number_keys
 from streamreg.errors import LimitError
-from streamreg.stats.moments import Moments, typical
+from streamreg.stats.moments import Moments, add_by_fold, typical
 
+_DEALT_FROM = 4096  # Rows.
+_DEALT_FOLDS = 20
+_DEALT_COLUMNS = 200
 _KEEP_BYTES = 4 * limits.MB
 
 
@@ -54,15 +59,40 @@ def _add(
     squares: Squares, block: Block, sizes: list[int], settled: dict[int, float], design: Design, budget: int
 ) -> None:
     folds = squares.folds
-    for fold, part in block.by_fold():
+
+    def moments_of(fold: int, numbers: Callable[[], Columns]) -> Moments:
         check_room(design, sizes, max(len(folds) + (fold not in folds), folds_per_task(design)), budget)
+        if fold not in folds:
+            folds[fold] = Moments.empty(typical(numbers()), sizes)
+        folds[fold].grow(sizes)
+        return folds[fold]
+
+    def recentre(fold: int) -> None:
+        if (moments := folds[fold]).weight > 4 * settled.get(fold, 0):
+            folds[fold], settled[fold] = moments.moved(moments.mean), moments.weight
+
+    plain = (
+        not sizes
+        and block.folds is not None
+        and block.n >= _DEALT_FROM
+        and len(block.numbers) < _DEALT_COLUMNS
+    )
+    if plain and (numbered := number_keys(block.folds, _DEALT_FOLDS)):  # One kernel sorts and sums.
+        numbers, keys = block.numbers + Columns.of([response(block)], block.n), numbered[0].tolist()
+        parts = [moments_of(key, partial(_some_rows, numbers, numbered[1], n)) for n, key in enumerate(keys)]
+        add_by_fold(parts, numbers, numbered[1], block.weights)
+        for key in keys:
+            recentre(key)
+        return
+    for fold, part in block.by_fold():
         numbers = part.numbers + Columns.of([response(part)], part.n)
-        moments = folds[fold] if fold in folds else Moments.empty(typical(numbers), sizes)
-        moments.grow(sizes)
-        moments.add(numbers, part, part.weights)
-        if moments.weight > 4 * settled.get(fold, 0):
-            moments, settled[fold] = moments.moved(moments.mean), moments.weight
-        folds[fold] = moments
+        moments_of(fold, partial(numbers.__getitem__, slice(None))).add(numbers, part, part.weights)
+        recentre(fold)
+
+
+def _some_rows(numbers: Columns, folds: Ints, fold: int) -> Columns:
+    rows = np.flatnonzero(folds == fold)
+    return numbers[np.ascontiguousarray(rows[:: 1 + len(rows) // 32])]
 
 
 def response(block: Block) -> Floats:

@@ -64,3 +64,23 @@ def test_any_split_and_any_order(statistic, seed):
         parts.append(merge(*(parts.pop(rng.integers(len(parts))) for _ in range(2))))
     for merged, whole in zip(read(parts[0]), read(reduce(table))):
         np.testing.assert_allclose(merged, whole, rtol=1e-11, atol=1e-11)
+
+
+@pytest.mark.parametrize("sorted_by_fold", [False, True])
+def test_folds_dealt_in_the_kernel_equal_folds_sorted_first(sorted_by_fold, monkeypatch):
+    import pandas as pd
+
+    import streamreg as sr
+
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.standard_normal((9_001, 6)) + 1e9, columns=[*"abcde", "y"])
+    frame["w"], frame["fold"] = (
+        rng.exponential(size=len(frame)),
+        rng.choice(4, len(frame), p=[0.7, 0.2, 0.099, 0.001]),
+    )
+    frame["y"] += frame["a"]
+    frame = frame.sort_values("fold") if sorted_by_fold else frame
+    options = {"penalty": sr.Lasso(), "cv": sr.CV(column="fold"), "weights": "w"}
+    dealt = sr.fit("y ~ .", frame, **options)
+    monkeypatch.setattr("streamreg.stats.squares._DEALT_FROM", 10**9)
+    assert dealt.cv.to_numpy() == pytest.approx(sr.fit("y ~ .", frame, **options).cv.to_numpy(), rel=1e-10)
