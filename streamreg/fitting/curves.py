@@ -9,6 +9,7 @@ from streamreg.arrays import Floats
 from streamreg.errors import DataError
 from streamreg.options import CV
 from streamreg.result import Curve, Path, Result
+from streamreg.stats.held_out import HeldOut
 
 
 def require_folds(folds: Collection[int], cv: CV) -> None:
@@ -39,6 +40,14 @@ def make_curve(scores: Floats, weights: Sequence[float], cv: CV) -> Curve:
     best = int(np.argmax(badness <= badness.min() + 1e-13 * abs(badness.min())))
     within_one_se = int(np.argmax(badness <= badness[best] + std_error[best]))
     return Curve(mean, std_error, len(scores), best, within_one_se, scores)
+
+
+def held_out_curve(held: HeldOut, cv: CV) -> Curve:
+    """From a pass that scored each fold."""
+    folds = sorted(held.weights)
+    return make_curve(
+        np.array([held.means(fold) for fold in folds]), [held.weights[fold] for fold in folds], cv
+    )
 
 
 def with_curve(path: Path, curve: Curve, cv: CV) -> Path:

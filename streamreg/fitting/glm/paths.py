@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streamreg.arrays import Floats
-from streamreg.fitting.curves import make_curve, require_folds
+from streamreg.fitting.curves import held_out_curve, require_folds
 from streamreg.fitting.glm.grids import (
     SEPARATED_SHARE,
     Fitted,
@@ -260,10 +260,7 @@ class _PathFit:
 
     def _curve(self, found: Derivatives) -> Curve:
         assert self.problem.spec.cv is not None
-        held, folds = found.held_out, self.training.folds
-        return make_curve(
-            np.array([held.means(f) for f in folds]), [held.weights[f] for f in folds], self.problem.spec.cv
-        )
+        return held_out_curve(found.held_out, self.problem.spec.cv)
 
     def _near_failures(
         self, by_point: Sequence[Sequence[Track]], probes: list[int], curve: Curve

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamreg.arrays import Floats
-from streamreg.fitting.curves import at_point, make_curve, require_folds, with_curve
+from streamreg.fitting.curves import at_point, held_out_curve, require_folds, with_curve
 from streamreg.fitting.glm.grids import (
     SEPARATED_SHARE,
     Fitted,
@@ -74,9 +74,7 @@ def _one_by_one(problem: Problem) -> tuple[Training, Fitted]:
     if cv is not None and len(reached):
         scorer = scorer_for(problem, {fold: path_without(fold) for fold in training.folds})
         held = problem.sample.run(scorer.reduce, HeldOut.merge)
-        curve = make_curve(
-            np.array([held.means(f) for f in training.folds]), list(training.weights.values()), cv
-        )
+        curve = held_out_curve(held, cv)
     return training, Fitted(reached, full.coef, full.loss * problem.weight, curve, len(grid))
 
 

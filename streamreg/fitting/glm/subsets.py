@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streamreg.arrays import Bools, Floats, Ints
-from streamreg.fitting.curves import make_curve, require_folds
+from streamreg.fitting.curves import held_out_curve, require_folds
 from streamreg.fitting.glm.grids import SEPARATED_SHARE, Fitted, default_grid, fit_free, scorer_for
 from streamreg.fitting.glm.irls import step_limit
 from streamreg.fitting.glm.problem import Problem
@@ -207,7 +207,7 @@ class _SubsetFit:
         coef, curve = paths.pop(ALL), None
         if cv is not None:
             held = problem.rows.run(scorer_for(problem, paths).reduce, HeldOut.merge, "scoring")
-            curve = make_curve(np.array([held.means(f) for f in paths]), [held.weights[f] for f in paths], cv)
+            curve = held_out_curve(held, cv)
         return Fitted(
             self.sizes[:reached], coef, loss[:reached], curve, len(self.sizes), np.full(reached, exact)
         )
