@@ -14,6 +14,7 @@ Kind = Literal["number", "boolean", "text", "temporal", "nested", "null"]
 Column = Any  # A pyarrow Array, or a contiguous float64 NumPy array in which NaN is missing.
 
 POSITION_BITS = 36
+GLIMPSE_SHARE = 1 / 7  # Of the rows, at most.
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,10 @@ class Scan(ABC):
         """A few of the first rows, read as cheaply as possible."""
         return next((batch for chunk in self.chunks for batch in chunk.read()), None)
 
+    def glimpse(self, n_rows: int) -> "Glimpse | None":
+        """About so many rows from the middle, if they can be read for a small part of the cost of a pass."""
+        return None
+
     def files(self) -> tuple[FileRecord, ...]:
         """The files behind the scan. Their checksums are known once a pass has run over it."""
         return ()
@@ -130,6 +135,13 @@ class Scan(ABC):
                 "Write it to Parquet first, or persist it."
             )
         self.rows_read = receipt.n_rows
+
+
+class Glimpse(Scan):
+    """A few rows of a scan. Reading them does not count as a pass."""
+
+    def __init__(self, scan: Scan, chunk: Chunk) -> None:
+        self.columns, self.n_rows, self.chunks, self.local = scan.columns, None, [chunk], scan.local
 
 
 class Source(ABC):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamreg.data import batches, frames, where
-from streamreg.data.base import Batch, Column, Reading, Scan, Source
+from streamreg.data.base import GLIMPSE_SHARE, Batch, Column, Glimpse, Reading, Scan, Source
 from streamreg.data.batches import Segment, Selection
 from streamreg.data.columns import require_known, require_unique, width_of
 from streamreg.data.frames import Frame
@@ -108,6 +108,12 @@ class BlockScan(Scan):
         first = [block.part(0, min(block.n_rows, batches.PEEK_ROWS)) for block in self._blocks[:1]]
         batch = next(BlockChunk(self._selection, self._first_id, [*first, *self._blocks], 0).read(), None)
         return batch and batches.head(batch)
+
+    def glimpse(self, n_rows: int) -> Glimpse | None:
+        if n_rows > GLIMPSE_SHARE * (self.n_rows or 0):
+            return None
+        run = next(batches.group(self._blocks[len(self._blocks) // 2 :], lambda block: block.n_rows, n_rows))
+        return Glimpse(self, BlockChunk(self._selection, self._first_id, run, n_rows * self._width))
 
 
 def _split(block: Block, count: int) -> list[Block]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streamreg.data import batches, columns, footers, hive, row_groups, where
-from streamreg.data.base import Batch, FileRecord, Kind, Receipt, Scan, Source
+from streamreg.data.base import GLIMPSE_SHARE, Batch, FileRecord, Glimpse, Kind, Receipt, Scan, Source
 from streamreg.data.batches import Selection
 from streamreg.data.file_chunks import FileChunk, Plan
 from streamreg.data.filesystem import concurrently
@@ -211,12 +211,15 @@ class ParquetScan(Scan):
         opening = FILE_CELLS // n_columns
         target = batches.chunk_rows((self.n_rows or 0) + opening * len(self._files), n_columns)
         for run in batches.group(units, lambda unit: unit[2].n_rows + opening * (unit[2].start == 0), target):
-            pieces = [
-                Piece(file, projection, [unit[2] for unit in same])
-                for (file, projection), same in itertools.groupby(run, lambda unit: unit[:2])
-            ]
-            _, projection, largest = max(run, key=lambda unit: unit[2].n_rows)
-            yield FileChunk(self._plan, pieces, projection.memory(largest.n_rows), fold)
+            yield self._chunk(run, fold)
+
+    def _chunk(self, run: list[_Unit], fold: int) -> FileChunk:
+        pieces = [
+            Piece(file, projection, [unit[2] for unit in same])
+            for (file, projection), same in itertools.groupby(run, lambda unit: unit[:2])
+        ]
+        _, projection, largest = max(run, key=lambda unit: unit[2].n_rows)
+        return FileChunk(self._plan, pieces, projection.memory(largest.n_rows), fold)
 
     def deal(self, folds: int, seed: int) -> "ParquetScan":
         dealt = copy.copy(self)
@@ -238,6 +241,14 @@ class ParquetScan(Scan):
 
     def peek(self) -> Batch | None:
         return next(filter(None, (chunk.peek() for chunk in self.chunks)), None)
+
+    def glimpse(self, n_rows: int) -> Glimpse | None:
+        later = self._units[len(self._units) // 2 :]
+        run = next(batches.group(later, lambda unit: unit[2].n_rows, n_rows), [])
+        # Of a row group that streams, only the first pages are read.
+        read = sum(n_rows if plan.streams(group.n_rows) else group.n_rows for _, plan, group in run)
+        small = 0 < read <= GLIMPSE_SHARE * (self.n_rows or 0)
+        return Glimpse(self, self._chunk(run, -1)) if small else None
 
     def finish(self, receipt: Receipt) -> None:
         super().finish(receipt)

@@ -11,6 +11,7 @@ from streamreg.design.block import Block, Columns
 from streamreg.design.layout import Layout
 from streamreg.kernels import codes as kernels
 from streamreg.kernels.columns import combine, project
+from streamreg.kernels.products import multiply
 
 
 class Frame:
@@ -47,11 +48,11 @@ class Frame:
 
     def tile_rows(self, models: int = 1) -> int:
         """As many rows as keep a tile and its predictions in cache."""
-        return max(3 * limits.MB // (8 * (len(self.centre) + 6 * models + 2)), 256, 2 * len(self.centre))
+        return max(4 * limits.MB // (8 * (len(self.centre) + 2 * models + 6)), 256, 2 * len(self.centre))
 
 
 class Tile:
-    """One model works straight from the block's columns. Several share a centred copy, for BLAS."""
+    """One model works straight from the block's columns. Several share a centred copy."""
 
     def __init__(self, block: Block, frame: Frame, x: Floats | None = None) -> None:
         self.block, self.frame, self._x = block, frame, x
@@ -84,7 +85,9 @@ class Tile:
             eta = np.empty((block.n, 1))
             combine(block.numbers.addresses, frame.centre, np.ascontiguousarray(coef).ravel(), eta.ravel())
         else:
-            eta = self.x.T @ coef[: len(self.x)]
+            eta = multiply(
+                self.x.T, np.ascontiguousarray(coef[: len(self.x)]), np.empty((block.n, coef.shape[1]))
+            )
         if len(frame.starts):
             kernels.add_level_effects(block.codes, block.slot_values, frame.starts, coef, eta)
         if offset and block.offset is not None:
@@ -98,7 +101,7 @@ class Tile:
         if self._in_place and flat.shape[1] == 1:
             project(block.numbers.addresses, frame.centre, flat.ravel(), squared, total[:, 0])
         else:
-            total[: len(self.x)] += (np.square(self.x) if squared else self.x) @ flat
+            multiply(np.square(self.x) if squared else self.x, flat, total[: len(self.x)], add=True)
         if len(frame.starts):
             values = np.square(block.slot_values) if squared else block.slot_values
             kernels.add_level_slopes(block.codes, values, frame.starts, flat, total)

@@ -13,7 +13,7 @@ from streamreg.errors import DataError, OptionError
 from streamreg.families.base import Family, Outcome, weighted_sum
 from streamreg.families.labels import CV_FLOOR, describe, numbers_for
 from streamreg.families.links import LINKS
-from streamreg.kernels.logit import finish_logit
+from streamreg.kernels.logit import logit_deviances, logit_losses
 from streamreg.options import METRICS
 
 
@@ -82,13 +82,9 @@ class Binomial(Family):
         if not self.canonical:
             return super().evaluate(eta, block)
         assert block.y is not None
-        linear, loss = eta[:, 0], np.zeros(eta.shape[2])
-        tail = np.copysign(linear, -1.0)
-        np.exp(tail, out=tail)
-        finish_logit(
-            linear, block.y, NONE if block.weights is None else block.weights, tail, np.log1p(tail), loss
-        )
-        return loss, tail[:, None]
+        loss, slope = np.zeros(eta.shape[2]), np.empty(eta.shape)
+        logit_losses(eta[:, 0], block.y, NONE if block.weights is None else block.weights, slope[:, 0], loss)
+        return loss, slope
 
     def best_losses(self, y: Floats) -> Floats | float:
         from scipy.special import entr
@@ -104,13 +100,10 @@ class Binomial(Family):
     def scores(self, metric: str, eta: Floats, block: Block, outcome: Outcome) -> Floats:
         """As in cv.glmnet, which adds the errors of both classes."""
         assert block.y is not None
-        if (
-            metric == "deviance" and self.canonical and not _fractional(block.y)
-        ):  # The usual case, in few sweeps.
-            against, most = eta[:, 0] * (1 - 2 * block.y)[:, None], math.log(1 / CV_FLOOR - 1)
-            np.exp(np.clip(against, -most, most, out=against), out=against)
-            against += 1
-            return np.asarray(2 * np.log(against, out=against))
+        if metric == "deviance" and self.canonical and not _fractional(block.y):
+            deviances = np.empty((block.n, eta.shape[2]))
+            logit_deviances(eta[:, 0], block.y, math.log(1 / CV_FLOOR - 1), deviances)
+            return deviances
         y, p = block.y[:, None], self.mean(eta[:, 0])
         if metric == "error":
             return np.where(p > 0.5, 1 - y, y)

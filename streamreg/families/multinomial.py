@@ -61,29 +61,30 @@ class Multinomial(Family):
         return np.eye(len(outcome.classes))[y.astype(np.intp)]
 
     def mean(self, eta: Floats) -> Floats:
-        return _softmax(eta)[0]
+        return np.ascontiguousarray(_softmax(eta)[0].swapaxes(0, 1))
 
     def to_linear(self, mean: Floats) -> Floats:
         return np.asarray(np.log(mean) - np.log(mean[0]))
 
     def losses(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        slope, log_total = _softmax(eta)
-        chosen = np.arange(len(eta)), y.reshape(-1).astype(np.intp)
-        slope[chosen] -= 1
-        return log_total - eta[chosen][:, None], slope
+        p, log_total = _softmax(eta)
+        slope = np.ascontiguousarray(p.swapaxes(0, 1))
+        chosen = np.arange(len(eta)) * len(p) + y.reshape(-1).astype(np.intp)
+        slope.reshape(-1, *eta.shape[2:])[chosen] -= 1
+        return (log_total - eta.reshape(-1, *eta.shape[2:]).take(chosen, axis=0))[:, None], slope
 
     def best_losses(self, y: Floats) -> float:
         return 0.0
 
     def null_loss(self, eta: Floats, mean: Floats) -> float:
-        return float(_softmax(eta[None])[1][0, 0] - mean @ eta)
+        return float(_softmax(eta[None])[1][0] - mean @ eta)
 
     def contrasts(self, predictors: int) -> Floats:
         """diag(p) - p p' is the sum over pairs of classes of p_k p_l (e_k - e_l)(e_k - e_l)'."""
         return np.array([first - second for first, second in itertools.combinations(np.eye(predictors), 2)])
 
     def information(self, eta: Floats) -> Floats:
-        p = np.ascontiguousarray(self.mean(eta).T)
+        p = _softmax(eta)[0]
         first, second = np.triu_indices(len(p), 1)
         return np.asarray((p[first] * p[second]).T)
 
@@ -109,13 +110,10 @@ class Multinomial(Family):
 
 
 def _softmax(eta: Floats) -> tuple[Floats, Floats]:
-    """Probabilities along axis 1, and the log of their denominator. NumPy reduces a short axis slowly."""
-    classes = [eta[:, k : k + 1] for k in range(eta.shape[1])]
-    top = classes[0].copy()
-    for column in classes[1:]:
-        np.maximum(top, column, out=top)
-    p = eta - top
-    np.exp(p, out=p)
-    total = np.einsum("ik...->i...", p)[:, None]
+    """Probabilities, and the log of their denominator. Classes come first: NumPy is slow on a short axis."""
+    p = np.array(eta.swapaxes(0, 1), order="C")
+    top = p.max(axis=0)
+    p -= top
+    total = np.exp(p, out=p).sum(axis=0)
     p /= total
     return p, top + np.log(total)

@@ -13,19 +13,39 @@ from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.design import Design
 from streamreg.design.encoder import Encoder
-from streamreg.design.layout import make_layout
+from streamreg.design.layout import UNSEEN, make_layout
 from streamreg.families.base import Family, Outcome, weighted_sum
 from streamreg.families.labels import numbers_for
 from streamreg.fitting.preparation import centres, require_rows
-from streamreg.passes.rows import Reader, recoded, require_whole_strata
+from streamreg.passes.rows import Reader, lookups_for, recoded, require_whole_strata
 from streamreg.passes.runner import Runner
 from streamreg.result import Spec, Totals
+from streamreg.stats.derivatives import Derivatives, Request
 from streamreg.stats.moments import typical
 from streamreg.stats.sample import Plan, Sample
 
 _SEED = 0x5A3D1E
 _SAMPLE_ROWS = 300_000
 _WIDE = 500
+_GUIDE_SHARE = 3  # A sample that guides the steps, but need not start them, is this many times smaller.
+
+
+@dataclass(frozen=True)
+class Rider:
+    """A request that the survey answers on its way, for a model that was fitted before it."""
+
+    reader: Reader
+    request: Request
+
+    def added(self, found: Derivatives, block: Block, census: Census) -> Derivatives | None:
+        """None if the block has a level or a label that the model lacks."""
+        lookups = lookups_for(census, self.reader.layout)
+        if any((lookup == UNSEEN).any() for lookup in lookups):
+            return None
+        block = self.reader.recoded(block, lookups)
+        if block.y is None or np.isnan(block.y).any():
+            return None
+        return found.merge(self.request.reduce(iter([block])))
 
 
 @dataclass(frozen=True)
@@ -35,12 +55,13 @@ class Findings:
     census: Census
     sample: Sample
     totals: Totals
+    ridden: Derivatives | None = None  # The answer to a rider, if it could read every row.
 
     def merge(self, other: "Findings") -> "Findings":
         census, cells = self.census.merge(other.census)
-        return Findings(
-            census, self.sample.merge(other.sample, cells, census.sizes), self.totals + other.totals
-        )
+        sample = self.sample.merge(other.sample, cells, census.sizes)
+        ridden = self.ridden and other.ridden and self.ridden.merge(other.ridden)
+        return Findings(census, sample, self.totals + other.totals, ridden)
 
 
 @dataclass(frozen=True)
@@ -50,27 +71,47 @@ class Survey:
     totals: Totals
     blocks: list[Block]  # A sample, weighted to stand for all the rows; strata are whole and consecutive.
     complete: bool  # The sample is all the rows.
+    ridden: Derivatives | None = None
 
 
 def survey(
-    spec: Spec, design: Design, scan: Scan, runner: Runner, most_terms: int | None = None, plain_rows: int = 0
+    spec: Spec,
+    design: Design,
+    scan: Scan,
+    runner: Runner,
+    most_terms: int | None = None,
+    plain_rows: int = 0,
+    rider: Rider | None = None,
 ) -> Survey:
-    findings = find(
-        spec.family, design, scan, runner, most_terms, plain_rows, filtered=spec.where is not None
+    findings = find(spec.family, design, scan, runner, most_terms, plain_rows, spec.where is not None, rider)
+    return _concluded(spec, design, findings, most_terms)
+
+
+def survey_kept(spec: Spec, design: Design, batches: Iterator[Batch]) -> Survey:
+    """Of a few rows, within a task."""
+    return _concluded(
+        spec, design, _find(design, Plan(spec.family, 0, None, whole=True), None, None, batches)
     )
+
+
+def _concluded(spec: Spec, design: Design, findings: Findings, most_terms: int | None = None) -> Survey:
     census = findings.census
     require_rows(census)
     outcome = spec.family.outcome(census, design.formula.target.name, spec.event)
     blocks, complete = findings.sample.weighted(census.sizes, census.n_rows)
     centre = _mean(blocks) if centres(spec, design) else np.zeros(len(design.dense))
+    layout = make_layout(design, census, centre, most_terms)
     return settle(
-        findings,
-        Reader(
-            make_layout(design, census, centre, most_terms), spec.family, outcome, finite=not census.n_dropped
-        ),
-        blocks,
-        complete,
+        findings, Reader(layout, spec.family, outcome, finite=not census.n_dropped), blocks, complete
     )
+
+
+def budgets(design: Design) -> tuple[int, int]:
+    """The rows in a sample, and the most that are kept whole. Wide designs need more rows to start from."""
+    slot_bytes = 12 if any(term.numbers for term in design.slots) else 4
+    row_bytes = 8 * (len(design.dense) + 4) + slot_bytes * len(design.slots)
+    room = float(np.clip(len(design.dense) / _WIDE, 1, 3)) / row_bytes
+    return int(np.clip(limits.SAMPLE_BYTES * room, 100, _SAMPLE_ROWS)), int(limits.KEEP_BYTES * room)
 
 
 def find(
@@ -81,23 +122,20 @@ def find(
     most_terms: int | None = None,
     plain_rows: int = 0,
     filtered: bool = False,
+    rider: Rider | None = None,
 ) -> Findings:
     """With `plain_rows`, a sample has at most about that many rows, and may lack rare levels."""
-    slot_bytes = 12 if any(term.numbers for term in design.slots) else 4
-    row_bytes = 8 * (len(design.dense) + 4) + slot_bytes * len(design.slots)
-    room = (
-        float(np.clip(len(design.dense) / _WIDE, 1, 3)) / row_bytes
-    )  # Wide designs need more rows to start from.
-    size = int(np.clip(limits.SAMPLE_BYTES * room, 100, plain_rows or _SAMPLE_ROWS))
-    most = int(limits.KEEP_BYTES * room)
+    size, most = budgets(design)
+    size = max(min(size, plain_rows or size) // (1 if rider is None else _GUIDE_SHARE), 100)
 
-    def read(whole: bool) -> Findings:
+    def read(whole: bool, rider: Rider | None) -> Findings:
         spare = most // len(scan.chunks) if filtered or scan.n_rows is None else 0
         plan = Plan(family, size, scan.n_rows, whole, every_level=not plain_rows, spare=spare)
-        return runner.run(scan, partial(_find, design, plan, most_terms), Findings.merge, "reading")
+        reduce = partial(_find, design, plan, most_terms, rider)
+        return runner.run(scan, reduce, Findings.merge, "reading", rider.request.bytes if rider else 0)
 
-    findings = read(scan.n_rows is not None and scan.n_rows <= most)
-    return read(True) if findings.sample.n_rows < findings.census.n_rows <= most else findings
+    findings = read(scan.n_rows is not None and scan.n_rows <= most, rider)
+    return read(True, None) if findings.sample.n_rows < findings.census.n_rows <= most else findings
 
 
 def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete: bool) -> Survey:
@@ -109,25 +147,31 @@ def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete
         in_order = (joined.groups[1:] >= joined.groups[:-1]).all()
         blocks = [joined if in_order else joined[np.argsort(joined.groups)]]
         require_whole_strata(blocks[0], reader.layout.design)
-    return Survey(findings.census, reader, _totals(findings, reader.family, reader.outcome), blocks, complete)
+    totals = _totals(findings, reader.family, reader.outcome)
+    return Survey(findings.census, reader, totals, blocks, complete, findings.ridden)
 
 
-def _find(design: Design, plan: Plan, most_terms: int | None, batches: Iterator[Batch]) -> Findings:
-    family = plan.family
-    encoder = Encoder(design, family, sample_seed=None if plan.whole else _SEED, most_terms=most_terms)
-    sample, totals = Sample(plan), Totals(np.zeros(1))
+def _find(
+    design: Design, plan: Plan, most_terms: int | None, rider: Rider | None, batches: Iterator[Batch]
+) -> Findings:
+    encoder = Encoder(design, plan.family, sample_seed=None if plan.whole else _SEED, most_terms=most_terms)
+    sample, totals, ridden = Sample(plan), Totals(np.zeros(1)), Derivatives() if rider else None
     for batch in batches:
         block = encoder.encode(batch)
-        assert block.y is not None
-        if block.n:
-            with np.errstate(invalid="ignore"):  # Labels are not yet y; see `_totals`.
-                best_loss = float(weighted_sum(family.best_losses(block.y), block))
-                totals += Totals(
-                    weighted_sum(block.y[:, None], block), best_loss, family.constant(block, design.frequency)
-                )
         sample = sample.added(block, batch.n_rows, encoder.census.sizes)
+        if block.n:
+            totals += _totals_of(block, plan.family, design.frequency)
+        if rider and ridden and block.n:
+            ridden = rider.added(ridden, block, encoder.census)
         del batch, block
-    return Findings(encoder.census, sample, totals)
+    return Findings(encoder.census, sample, totals, ridden)
+
+
+def _totals_of(block: Block, family: Family, frequency: bool) -> Totals:
+    assert block.y is not None
+    with np.errstate(invalid="ignore"):  # Labels are not yet y; see `_totals`.
+        best_loss = float(weighted_sum(family.best_losses(block.y), block))
+        return Totals(weighted_sum(block.y[:, None], block), best_loss, family.constant(block, frequency))
 
 
 def _totals(findings: Findings, family: Family, outcome: Outcome) -> Totals:

@@ -21,6 +21,10 @@ def lending(cores: int) -> Iterator[None]:
         _cores.reset(token)
 
 
+def lent() -> int:
+    return _cores.get()
+
+
 def shared(function: Callable[[T], S], items: Sequence[T]) -> Iterator[S]:
     """`map`, on the cores that were lent."""
     if _cores.get() == 1 or len(items) < 2:

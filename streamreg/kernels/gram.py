@@ -8,52 +8,53 @@ from numba import carray
 from streamreg.arrays import Floats, Ints
 from streamreg.kernels.jit import helper, kernel
 from streamreg.kernels.pointers import LANES, add_lanes, doubles
+from streamreg.kernels.registers import DOT_BLOCK, add_dots, prefetch
 
-_LINES = 64  # Of cache, in each column of a tile.
+_LINES = 32  # Of cache, in each column of a tile.
 _FOLD_ROWS = 384
+_STRIP = 32
 _PANEL = 128  # Columns whose part of a tile stays in the cache while all the others pass by.
 
 
 @helper
-def _add_block(tile: Floats, i: int, j: int, m: int, gram: Floats) -> None:
-    """Four by four products, whose sixteen running sums stay in registers.
-
-    This is faster than BLAS `syrk`, which first packs its input, and by far so on few columns.
-    """
-    a0, a1, a2, a3 = tile[i], tile[i + 1], tile[i + 2], tile[i + 3]
-    b0, b1, b2, b3 = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
-    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = tile.dtype.type(0)
-    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = tile.dtype.type(0)
-    for k in range(m):
-        u0, u1, u2, u3, v0, v1, v2, v3 = a0[k], a1[k], a2[k], a3[k], b0[k], b1[k], b2[k], b3[k]
-        s00, s01, s02, s03 = s00 + u0 * v0, s01 + u0 * v1, s02 + u0 * v2, s03 + u0 * v3
-        s10, s11, s12, s13 = s10 + u1 * v0, s11 + u1 * v1, s12 + u1 * v2, s13 + u1 * v3
-        s20, s21, s22, s23 = s20 + u2 * v0, s21 + u2 * v1, s22 + u2 * v2, s23 + u2 * v3
-        s30, s31, s32, s33 = s30 + u3 * v0, s31 + u3 * v1, s32 + u3 * v2, s33 + u3 * v3
-    sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
-    for k in range(16):
-        gram[np.uint64(i + k // 4), np.uint64(j + k % 4)] += sums[k]
+def _block_number(i: int, j: int) -> int:
+    """Sums are kept in square blocks, row by row up to the diagonal."""
+    row = i // DOT_BLOCK
+    return row * (row + 1) // 2 + j // DOT_BLOCK
 
 
 @helper
-def _add_products(tile: Floats, m: int, gram: Floats) -> None:
-    """gram += tile tile', up to the diagonal."""
+def _zero_sums(count: int, padded: int) -> Floats:
+    return np.zeros((count, _block_number(padded, 0), DOT_BLOCK, DOT_BLOCK))
+
+
+@helper
+def _add_products(tile: Floats, m: int, sums: Floats, addresses: Ints, first: int, coming: int) -> None:
+    """sums += tile tile', over m rows. Meanwhile the `coming` rows from `first` on are fetched."""
+    start, stride, out = np.int64(tile.ctypes.data), tile.strides[0], np.int64(sums.ctypes.data)
+    share, column, done = -(-len(addresses) * coming // (8 * len(sums))) * 8, 0, 0
     for panel in range(0, len(tile), _PANEL):
-        for i in range(panel, len(tile), 4):
-            for j in range(panel, min(i + 1, panel + _PANEL), 4):
-                _add_block(tile, i, j, m, gram)
+        for i in range(panel, len(tile), DOT_BLOCK):
+            shape = min(len(addresses) + 1 - i, DOT_BLOCK), stride, m * tile.itemsize
+            for j in range(panel, min(i + 1, panel + _PANEL), DOT_BLOCK):
+                if column < len(addresses):
+                    for row in range(done, min(done + share, coming), 8):
+                        prefetch(addresses[column] + 8 * (first + row))
+                    column, done = (column + 1, 0) if done + share >= coming else (column, done + share)
+                block = out + sums.strides[0] * _block_number(i, j)
+                add_dots(tile, start + i * stride, start + j * stride, shape, block)
 
 
-@kernel("i8[1] i8 f8[1] f8[1] f8[2]!")
-def add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats) -> None:
-    """gram += z' W z, where z is a column of ones and then the columns less their anchors."""
-    _add_dense(addresses, n, anchor, weights, gram, np.empty(0, np.float64))
+@kernel("i8[1] i8 f8[1] f8[2] f8[3]!")
+def add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats) -> None:
+    """grams[k] += z' diag(weights[k]) z, where z is a column of ones and the columns less their anchors."""
+    _add_dense(addresses, n, anchor, weights, grams, np.empty(0, np.float64))
 
 
-@kernel("i8[1] i8 f8[1] f8[1] f8[2]!")
-def add_dense_roughly(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats) -> None:
+@kernel("i8[1] i8 f8[1] f8[2] f8[3]!")
+def add_dense_roughly(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats) -> None:
     """The same in half the time and to seven digits, for Hessians that set the pace but not the answer."""
-    _add_dense(addresses, n, anchor, weights, gram, np.empty(0, np.float32))
+    _add_dense(addresses, n, anchor, weights, grams, np.empty(0, np.float32))
 
 
 @helper
@@ -64,45 +65,57 @@ def _aligned(size: int, kind: Any) -> Any:
 
 
 @helper
-def _add_mirrored(gram: Floats, lower: Floats) -> None:
-    for first in range(0, len(gram), 32):  # In strips, since the mirror image is read down the columns.
-        for i in range(len(gram)):
-            for j in range(first, min(first + 32, len(gram))):
-                gram[np.uint64(i), np.uint64(j)] += lower[np.uint64(max(i, j)), np.uint64(min(i, j))]
+def _add_mirrored(gram: Floats, sums: Floats) -> None:
+    p = len(gram)
+    for strip in range(0, p, _STRIP):  # The mirror image is written down the columns.
+        for j in range(0, min(strip + _STRIP, p), DOT_BLOCK):
+            for i in range(max(strip, j), min(strip + _STRIP, p), DOT_BLOCK):
+                block = sums[_block_number(i, j)]
+                for a in range(min(DOT_BLOCK, p - i)):
+                    for b in range(min(DOT_BLOCK, p - j)):
+                        row, column = np.uint64(i + a), np.uint64(j + b)
+                        gram[row, column] += block[a, b]
+                        if i != j:
+                            gram[column, row] += block[a, b]
 
 
 @helper
-def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, gram: Floats, kind: Any) -> None:
+def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats, kind: Any) -> None:
     p, line = len(addresses) + 1, 64 // kind.itemsize
-    padded, rows = (p + 3) // 4 * 4, _LINES * line
+    padded, rows = -(-p // DOT_BLOCK) * DOT_BLOCK, _LINES * line
     stride = rows + line  # The slack keeps the tile's rows in distinct cache sets.
     tile = _aligned(padded * stride, kind).reshape(padded, stride)
     tile[p:] = 0.0
-    sums, root = np.zeros((padded, padded)), np.empty(rows)
+    sums, root = _zero_sums(len(grams), padded), np.empty(rows)
     for start in range(0, n, rows):
         m = min(rows, n - start)
-        whole, scale = (m + 63) // 64 * 64, weights[start:]  # Zeros spare the vector loops a remainder.
-        for i in range(whole):
-            root[i] = 0.0 if i >= m else np.sqrt(scale[i]) if len(weights) else 1.0
-            tile[0, i] = root[i]
-        for j in range(p - 1):
-            column, target, origin = carray(doubles(addresses[j] + 8 * start), m), tile[j + 1], anchor[j]
+        whole, root[m:] = -(-m // line) * line, 0.0
+        for k in range(len(grams)):
+            scale = weights[k, start:]
             for i in range(m):
-                target[i] = (column[i] - origin) * root[i]
-            for i in range(m, whole):
-                target[i] = 0.0
-        _add_products(tile, whole, sums)
-    _add_mirrored(gram, sums)
+                root[i] = np.sqrt(scale[i]) if len(scale) else 1.0
+            for i in range(whole):
+                tile[0, i] = root[i]
+            for j in range(p - 1):
+                column, target, origin = carray(doubles(addresses[j] + 8 * start), m), tile[j + 1], anchor[j]
+                for i in range(m):
+                    target[i] = (column[i] - origin) * root[i]
+                for i in range(m, whole):
+                    target[i] = 0.0
+            coming = min(rows, n - start - m) if k == len(grams) - 1 else 0
+            _add_products(tile, whole, sums[k], addresses, start + m, coming)
+    for k in range(len(grams)):
+        _add_mirrored(grams[k], sums[k])
 
 
 @kernel("i8[1] i4[1] f8[2] f8[1] f8[3]!")
 def add_dense_by_fold(addresses: Ints, folds: Ints, anchors: Floats, weights: Floats, grams: Floats) -> None:
     """`add_dense` for each fold. Rows are dealt into a tile for each, until one is full."""
     count, p = len(anchors), len(addresses) + 1
-    padded, stride = (p + 3) // 4 * 4, _FOLD_ROWS + LANES
+    padded, stride = -(-p // DOT_BLOCK) * DOT_BLOCK, _FOLD_ROWS + LANES
     flat = _aligned(count * padded * stride, anchors)
     flat[:] = 0.0
-    tiles, sums = flat.reshape(count, padded, stride), np.zeros((count, padded, padded))
+    tiles, sums = flat.reshape(count, padded, stride), _zero_sums(count, padded)
     places, filled, start = np.empty(count * _FOLD_ROWS, np.uint32), np.zeros(count, np.int64), 0
     while start < len(folds):
         m = 0
@@ -117,7 +130,7 @@ def add_dense_by_fold(addresses: Ints, folds: Ints, anchors: Floats, weights: Fl
             for i in range(m):
                 target[places[i]] = column[i]
         for fold in range(count):
-            tile, whole = tiles[fold], (filled[fold] + 31) // 32 * 32
+            tile, whole = tiles[fold], -(-filled[fold] // LANES) * LANES
             root = tile[0]
             root[filled[fold] : whole] = 0.0  # This also blanks what earlier rows left in the tile.
             for j in range(p - 1):
@@ -125,7 +138,7 @@ def add_dense_by_fold(addresses: Ints, folds: Ints, anchors: Floats, weights: Fl
                 for i in range(whole):
                     target[i] = (target[i] - origin) * root[i]
             if whole:
-                _add_products(tile, whole, sums[fold])
+                _add_products(tile, whole, sums[fold], addresses, 0, 0)
             filled[fold] = 0
         start += m
     for fold in range(count):

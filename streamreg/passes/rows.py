@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from streamreg.arrays import Ints
 from streamreg.data.base import Batch, Scan
 from streamreg.design.block import Block
 from streamreg.design.census import Census
@@ -57,6 +58,11 @@ class Reader:
             raise self._unknown_label(batch, block, int(np.argmax(np.isnan(y))))
         require_whole_strata(block, self.layout.design)
         return replace(block, y=y)
+
+    def recoded(self, block: Block, lookups: Sequence[Ints]) -> Block:
+        """From a block that was encoded without a layout."""
+        assert block.y is not None
+        return replace(block.renumbered(lookups), y=self.family.response(block.y, self.outcome))
 
     def _unknown_label(self, batch: Batch, block: Block, row: int) -> DataError:
         assert block.y is not None
@@ -125,12 +131,12 @@ def require_whole_strata(block: Block, design: Design) -> None:
         )
 
 
+def lookups_for(census: Census, layout: Layout) -> list[Ints]:
+    """For each slot, the layout's codes of the census's cells."""
+    return [layout.codes(slot, listed(cells)) for slot, cells in enumerate(census.cells)]
+
+
 def recoded(blocks: Sequence[Block], census: Census, reader: Reader) -> list[Block]:
     """Blocks that were encoded for this census, as the reader would have made them."""
-    lookups = [reader.layout.codes(slot, listed(cells)) for slot, cells in enumerate(census.cells)]
-    coded = [block.renumbered(lookups) for block in blocks]
-    return [
-        replace(block, y=reader.family.response(block.y, reader.outcome))
-        for block in coded
-        if block.y is not None
-    ]
+    lookups = lookups_for(census, reader.layout)
+    return [reader.recoded(block, lookups) for block in blocks]

@@ -8,8 +8,9 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from streamreg import limits
-from streamreg.data.base import Scan
+from streamreg.data.base import Glimpse, Scan
 from streamreg.errors import OptionError
+from streamreg.kernels.cores import lent
 from streamreg.passes import progress as bars
 from streamreg.passes import tasks, threads
 from streamreg.passes.cluster import Cluster, WorkerSite
@@ -35,6 +36,13 @@ class Runner:
         self._delay = QUIET_SECONDS if progress is None else 0.0
         self._note = ""
         self._bar: bars.Bar | None = None
+
+    @staticmethod
+    def within_task() -> "Runner":
+        """For work in memory, on the cores that were lent to the task."""
+        runner = Runner(progress=False)
+        runner.client, runner.cluster, runner.threads = None, None, lent()
+        return runner
 
     @cached_property
     def threads(self) -> int:
@@ -86,7 +94,7 @@ class Runner:
 
     def _pass(self, scan: Scan, function: Any, merge: Any, label: str, statistic_bytes: int) -> Any:
         job = partial(Job, function, merge, self._checksums and scan.wants_checksums)
-        self.passes += 1
+        self.passes += not isinstance(scan, Glimpse)
         if self.cluster is None or scan.local:
             result, receipt = self._locally(scan, job, label, statistic_bytes)
         else:

@@ -69,7 +69,7 @@ class Newton:
         while True:
             factor, whole = self._factor(point.hessian)
             step = -factor.solve(point.gradient)
-            decrement = np.sqrt(max(-float(step @ point.gradient), 0.0) / self._variance(point))
+            decrement = np.sqrt(max(-float(step @ point.gradient), 0.0) / self.variance(point))
             movement = self.movement(step)
             direction = step if movement > _MOVING else direction
             # Under separation the loss flattens out, while the steps stay long.
@@ -96,7 +96,7 @@ class Newton:
     def movement(self, step: Floats) -> float:
         return float((np.abs(step) * self.reach).max(initial=0.0))
 
-    def _variance(self, point: Point) -> float:
+    def variance(self, point: Point) -> float:
         return self.unit * (max(point.dispersion, 1e-300) if np.isfinite(point.dispersion) else 1.0)
 
     def _factor(self, hessian: Floats) -> tuple[Factor, bool]:
@@ -126,7 +126,7 @@ class Newton:
         self, guide: Guide, point: Point, factor: Factor, plain: Floats, contraction: float
     ) -> tuple[Floats, Solution | None]:
         """The corrected step; and the answer, if what is left after that step is within the tolerance."""
-        errors = np.sqrt(np.diag(factor.inverse) * self._variance(point)) + ~self.free
+        errors = np.sqrt(np.diag(factor.inverse) * self.variance(point)) + ~self.free
         here, step, last = guide.point(point.coef), plain, np.inf
         for _ in range(4):
             remainder = guide.gradient(point.coef + step) - here.gradient - here.hessian @ step

@@ -11,7 +11,7 @@ from streamreg.arrays import Floats, Ints
 from streamreg.design.tile import Frame, Tile
 from streamreg.families.base import Family
 from streamreg.families.conditional import Conditional
-from streamreg.stats.moments import Moments
+from streamreg.stats.moments import Moments, add_weighted
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,7 @@ class Curvature:
     def _add(self, parts: list[Moments], tile: Tile, bends: Floats) -> None:
         parts[:] = parts or self.scope.moments()
         numbers = tile.numbers.select(self.scope.numbers)
-        for moments, bend in zip(parts, bends.T):
-            moments.add(numbers, tile.block, bend, self.scope.rough)
+        add_weighted(parts, numbers, tile.block, bends.T, self.scope.rough)
 
     def __add__(self, other: "Curvature") -> "Curvature":
         pairs = (self.convex, other.convex), (self.concave, other.concave)

@@ -1,9 +1,8 @@
 """Weighted cross-products of a block's numbers and levels."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -59,32 +58,19 @@ class Moments:
     def mean(self) -> Floats:
         return self.anchor + self.dense[0, 1:] / self.weight
 
-    def add(self, numbers: Columns, block: Block, weights: Floats | None, rough: bool = False) -> None:
-        """Add rows, whose codes must lie within `sizes`. `rough` sums have seven digits."""
-        add_dense = kernels.add_dense_roughly if rough else kernels.add_dense
-        scale = NONE if weights is None else np.ascontiguousarray(weights)
-        most = min(_SHARES, max(_SHARES_BYTES // self.dense.nbytes, 2))
-        shares = min(numbers.n // _SHARE_ROWS, most) if len(numbers) >= _SHARED_FROM else 1
-        if shares < 2:
-            add_dense(numbers.addresses, numbers.n, self.anchor, scale, self.dense)
-        else:
-            cuts = [numbers.n * share // shares for share in range(shares + 1)]
-            parts = [(numbers[a:b], scale[a:b]) for a, b in itertools.pairwise(cuts)]
-            for sums in cores.shared(partial(self._dense_sums, add_dense), parts):
-                self.dense += sums
+    def add(self, numbers: Columns, block: Block, weights: Floats | None) -> None:
+        """Add rows, whose codes must lie within `sizes`."""
+        add_weighted([self], numbers, block, (NONE if weights is None else weights)[None])
+
+    def add_levels(self, numbers: Columns, block: Block, weights: Floats) -> None:
         codes, values = block.codes, block.slot_values
         if self.crossed:
             width = self.crossed[0].shape[1]
             kernels.add_crossed(
-                numbers.addresses, self.anchor, scale, codes, values, addresses(self.crossed), width
+                numbers.addresses, self.anchor, weights, codes, values, addresses(self.crossed), width
             )
         if self.pairs:
-            kernels.add_pairs(scale, codes, values, addresses(self.pairs), np.array(self.sizes, np.int64))
-
-    def _dense_sums(self, add_dense: Callable[..., None], part: tuple[Columns, Floats]) -> Floats:
-        (numbers, weights), sums = part, np.zeros_like(self.dense)
-        add_dense(numbers.addresses, numbers.n, self.anchor, weights, sums)
-        return sums
+            kernels.add_pairs(weights, codes, values, addresses(self.pairs), np.array(self.sizes, np.int64))
 
     def grow(self, sizes: Sequence[int]) -> None:
         """Make room for more cells."""
@@ -152,6 +138,30 @@ class Moments:
         for table, (rows, columns) in zip(moments.pairs, itertools.combinations(spans, 2)):
             table[:] = matrix[rows, columns]
         return moments
+
+
+def add_weighted(
+    parts: Sequence[Moments], numbers: Columns, block: Block, weights: Floats, rough: bool = False
+) -> None:
+    """Add the rows to each of `parts`, which share an anchor, under its row of `weights`.
+
+    `rough` sums have seven digits.
+    """
+    add_dense, first = kernels.add_dense_roughly if rough else kernels.add_dense, parts[0]
+
+    def dense_sums(rows: slice) -> Floats:
+        sums, some = np.zeros((len(parts), *first.dense.shape)), numbers[rows]
+        add_dense(some.addresses, some.n, first.anchor, np.ascontiguousarray(weights[:, rows]), sums)
+        return sums
+
+    most = min(_SHARES, max(_SHARES_BYTES // (len(parts) * first.dense.nbytes), 2))
+    shares = max(min(numbers.n // _SHARE_ROWS, most), 1) if len(numbers) >= _SHARED_FROM else 1
+    cuts = [numbers.n * share // shares for share in range(shares + 1)]
+    for sums in cores.shared(dense_sums, list(map(slice, cuts, cuts[1:]))):
+        for part, added in zip(parts, sums):
+            part.dense += added
+    for part, scale in zip(parts, weights) if first.crossed else ():
+        part.add_levels(numbers, block, np.ascontiguousarray(scale))
 
 
 def add_by_fold(parts: Sequence[Moments], numbers: Columns, folds: Ints, weights: Floats | None) -> None:

@@ -1,43 +1,39 @@
 """Maximum likelihood by Newton's method, which for these families is iteratively reweighted least squares."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from streamreg.arrays import Bools, Floats
+from streamreg.arrays import Floats
 from streamreg.design.tile import Frame
 from streamreg.errors import DataError
-from streamreg.fitting.aliasing import keep_aliased_zero, rounding_noise, whitening
-from streamreg.fitting.glm.problem import Problem, unfinished
+from streamreg.fitting.aliasing import keep_aliased_zero, whitening
+from streamreg.fitting.glm.points import aliasing, fit_sample, gradient_at, gram_of, newton_for, point_at
+from streamreg.fitting.glm.problem import Problem, is_sound, unfinished
 from streamreg.fitting.glm.separation import check_levels, separated
-from streamreg.options import IRLS
 from streamreg.result import Quadratic, Result
-from streamreg.solvers.factor import Factor, cholesky
-from streamreg.solvers.newton import Guide, Newton, Point, Solution, improves, retreat
-from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
+from streamreg.solvers.factor import Factor
+from streamreg.solvers.newton import Guide, Point, Solution
 
-PASSES = 50
-STEPS_IN_MEMORY = 200
-
-_SAMPLE_STEPS = 60
-_SAMPLE_RIDGE = 1e-4  # Keeps the sample's fit finite where the sample alone is separated.
 _ERROR_WORTH_WHITENING = 1e-7
 
-Run = Callable[[Request], Derivatives]
 
-
-def fit_irls(problem: Problem, start: Result | None) -> Result:
+def fit_irls(problem: Problem, start: Result | None, flown: Point | None = None) -> Result:
+    """`flown` is a good start that the survey has already evaluated on all the rows."""
     check_levels(problem, np.ones(problem.layout.size, bool))
+    if flown is not None:
+        flat = aliasing(problem, flown)
+        if is_sound(flat) if flown.rough else not _doubtful(problem, flown, flat):
+            return _answer(problem, *_solve_from_pass(problem, flown, flat, gram_of(problem, flown)), None)
     first = point_at(problem, problem.on_sample, problem.flat_start().ravel())
-    flat, change = _aliasing(problem, first), None
+    flat, change = aliasing(problem, first), None
     if _doubtful(problem, first, flat):
         mixing, change = whitening(problem.layout, problem.sample)
         problem.scope = replace(problem.scope, frame=Frame(problem.layout, mixing))
         problem.reach = np.where(np.diag(change) == 1, problem.reach, 4.0)
         first = point_at(problem, problem.on_sample, first.coef)
-        flat = _aliasing(problem, first, noisy=False)
+        flat = aliasing(problem, first, noisy=False)
     given = problem.carried(start)
     if given is not None:
         given = given - given[0] * (len(given) > 1)
@@ -48,17 +44,21 @@ def fit_irls(problem: Problem, start: Result | None) -> Result:
 def solve_from(problem: Problem, coef: Floats) -> Result:
     """From flat coefficients that are known to be near the answer."""
     first = point_at(problem, problem.on_sample, coef)
-    flat = _aliasing(problem, first)
-    first = replace(first, coef=_without_aliased(problem, coef, flat, _gram(problem, first)))
+    flat = aliasing(problem, first)
+    first = replace(first, coef=_without_aliased(problem, coef, flat, gram_of(problem, first)))
     return _solved(problem, first, flat, None, None)
 
 
 def _solved(
     problem: Problem, first: Point, flat: Factor, given: Floats | None, change: Floats | None
 ) -> Result:
-    solution, flat, gram = (_solve_in_memory if problem.rows.in_memory else _solve_streamed)(
-        problem, first, flat, given
-    )
+    solve = _solve_in_memory if problem.rows.in_memory else _solve_streamed
+    return _answer(problem, *solve(problem, first, flat, given), change)
+
+
+def _answer(
+    problem: Problem, solution: Solution, flat: Factor, gram: Floats, change: Floats | None
+) -> Result:
     result = _result(problem, solution, flat, gram, change)
     if solution.status == "separated":
         direction = solution.direction.reshape(problem.shape)
@@ -72,61 +72,12 @@ def _solved(
     return result
 
 
-def point_at(problem: Problem, run: Run, coef: Floats) -> Point:
-    family, observed = problem.family, Wanted(0)
-    expected = Wanted(0, expected=not family.canonical)
-    wanted = tuple({observed, expected})
-    found = run(Request(problem.scope, coef.reshape(1, *problem.shape), wanted, pearson=family.dispersed))
-    matrices = {one: found.curvature[one, ALL].matrix() for one in wanted}
-    dispersion = found.others["pearson"] / problem.n_observations if family.dispersed else 1.0
-    return Point(
-        coef,
-        float(found.loss[ALL][0]),
-        found.gradient[ALL].ravel(),
-        matrices[observed],
-        matrices[expected],
-        dispersion,
-        problem.scope.rough,
-    )
-
-
-def _gradient_at(problem: Problem, coef: Floats) -> Floats:
-    return problem.on_sample(Request(problem.scope, coef.reshape(1, *problem.shape))).gradient[ALL].ravel()
-
-
-def variance_unit(problem: Problem) -> float:
-    """Tiny weights make standard errors huge, which is no reason to stop early."""
-    return 1.0 if problem.family.dispersed else min(1.0, problem.weight / problem.survey.census.n_rows)
-
-
-def _newton(problem: Problem, run: Run, kept: Bools) -> Newton:
-    predictors = problem.shape[0]
-    free = np.tile(kept, predictors)
-    free[: len(kept) * (predictors > 1)] = False  # The baseline class.
-    assert isinstance(problem.spec.solver, IRLS)
-    evaluate = partial(point_at, problem, run)
-    return Newton(
-        evaluate, free, np.tile(problem.reach, predictors), variance_unit(problem), problem.spec.solver.tol
-    )
-
-
-def _gram(problem: Problem, point: Point) -> Floats:
-    size = problem.layout.size
-    return point.information[-size:, -size:]
-
-
-def _aliasing(problem: Problem, point: Point, noisy: bool = True, free: Bools | None = None) -> Factor:
-    gram = _gram(problem, point)
-    weight = gram[0, 0] if problem.layout.design.intercept else problem.weight / 4 * problem.family.grouped
-    return cholesky(gram, rounding_noise(problem.layout, weight * noisy), free)
-
-
 def _doubtful(problem: Problem, point: Point, flat: Factor) -> bool:
     """Whether the numbers are so nearly collinear that the Hessian would lose the standard errors' digits."""
     if len(problem.layout.dense_columns) < 2:
         return False
     numbers = np.isin(np.arange(problem.layout.size), [0, *problem.layout.dense_columns])
-    return (flat if numbers.all() else _aliasing(problem, point, free=numbers)).error > _ERROR_WORTH_WHITENING
+    return (flat if numbers.all() else aliasing(problem, point, free=numbers)).error > _ERROR_WORTH_WHITENING
 
 
 def _without_aliased(problem: Problem, coef: Floats, flat: Factor, gram: Floats) -> Floats:
@@ -134,29 +85,23 @@ def _without_aliased(problem: Problem, coef: Floats, flat: Factor, gram: Floats)
     return np.asarray(by_predictor - by_predictor[:, ~flat.kept] @ flat.nulls(gram).T).ravel()
 
 
-def step_limit(problem: Problem) -> int:
-    assert isinstance(problem.spec.solver, IRLS)
-    return problem.spec.solver.max_passes or (STEPS_IN_MEMORY if problem.rows.in_memory else PASSES)
-
-
 def _solve_in_memory(
     problem: Problem, first: Point, flat: Factor, given: Floats | None
 ) -> tuple[Solution, Factor, Floats]:
-    newton, gram = _newton(problem, problem.on_all, flat.kept), _gram(problem, first)
+    newton, gram = newton_for(problem, problem.on_all, flat.kept), gram_of(problem, first)
     if given is not None:
         offered = newton.evaluate(_without_aliased(problem, given, flat, gram))
         first = offered if offered.loss < first.loss else first
-    return newton.solve(first, step_limit(problem) - 1), flat, gram
+    return newton.solve(first, problem.step_limit - 1), flat, gram
 
 
 def _solve_streamed(
     problem: Problem, first: Point, flat: Factor, given: Floats | None
 ) -> tuple[Solution, Factor, Floats]:
     with problem.roughly(flat):
-        coef, gram = _fit_sample(problem, first, flat.kept, given), _gram(problem, first)
-        rough = (
-            None if coef is given else point_at(problem, problem.on_all, coef)
-        )  # A good start may be the answer.
+        coef, gram = fit_sample(problem, first, flat.kept, given), gram_of(problem, first)
+        # A good start may be the answer, and so gets an exact Hessian.
+        rough = None if coef is given else point_at(problem, problem.on_all, coef)
     point = rough or point_at(problem, problem.on_all, coef)
     for _ in range(4):  # A row outside the sample may lie so far out that its loss overflows.
         if (
@@ -166,14 +111,20 @@ def _solve_streamed(
         ):
             break
         point = point_at(problem, problem.on_all, first.coef + (point.coef - first.coef) / 8)
+    return _solve_from_pass(problem, point, flat, gram)
+
+
+def _solve_from_pass(
+    problem: Problem, point: Point, flat: Factor, gram: Floats
+) -> tuple[Solution, Factor, Floats]:
     if not flat.kept.all():  # What the sample cannot tell apart, all the rows may.
-        whole = _aliasing(problem, point, noisy=problem.scope.frame.mixing is None)
+        whole = aliasing(problem, point, noisy=problem.scope.frame.mixing is None)
         if (whole.kept >= flat.kept).all():
-            flat, gram = whole, _gram(problem, point)
+            flat, gram = whole, gram_of(problem, point)
         point = replace(point, coef=_without_aliased(problem, point.coef, flat, gram))
     guide = _guide(problem, point)
-    newton = replace(_newton(problem, problem.on_all, flat.kept), guide=guide)
-    return newton.solve(point, step_limit(problem) - problem.runner.passes), flat, gram
+    newton = replace(newton_for(problem, problem.on_all, flat.kept), guide=guide)
+    return newton.solve(point, problem.step_limit - problem.runner.passes), flat, gram
 
 
 def _guide(problem: Problem, point: Point) -> Guide:
@@ -184,43 +135,15 @@ def _guide(problem: Problem, point: Point) -> Guide:
     largest = np.tile(problem.reach**2 * ~levels, problem.shape[0]) * total / problem.sample.n
     leverage = largest / np.maximum(np.diag(point.hessian) + 1e-300, largest)
     return Guide(
-        partial(point_at, problem, problem.on_sample), partial(_gradient_at, problem), leverage, total
+        partial(point_at, problem, problem.on_sample),
+        partial(gradient_at, problem, problem.on_sample),
+        leverage,
+        total,
     )
 
 
 def _worst_start(problem: Problem, first: Point) -> float:
     return first.loss + 10 * abs(first.loss - problem.totals.best_loss)
-
-
-def _fit_sample(problem: Problem, point: Point, kept: Bools, given: Floats | None) -> Floats:
-    """Roughly: the sample's own error is far larger than what the last steps would mend."""
-    newton, origin = _newton(problem, problem.on_sample, kept), point.coef
-    ridge = _SAMPLE_RIDGE * newton.unit * min(point.dispersion, 1.0) * newton.reach**2
-    noise = (
-        newton.free.sum() * problem.survey.census.n_rows / problem.sample.n
-    )  # The loss that sampling explains.
-
-    def penalised(point: Point) -> float:
-        return float(point.loss + ridge @ (point.coef - origin) ** 2 / 2)
-
-    step = np.zeros_like(origin)
-    for number in range(_SAMPLE_STEPS):
-        if number:
-            trial = newton.evaluate(point.coef + step)
-            if not improves(penalised(point), penalised(trial), 1.0):
-                step *= retreat(newton.movement(step), newton.movement(point.coef))
-                continue
-            point = trial
-        gradient = point.gradient + ridge * (point.coef - origin)
-        step = -cholesky(point.hessian + np.diag(ridge), free=newton.free).solve(gradient)
-        gain = -step @ gradient / (newton.unit * point.dispersion or 1.0)
-        if gain < 1e-6 or (gain < noise and newton.movement(step) < 0.25):
-            break
-    else:
-        step[:] = 0.0
-    if given is not None and newton.evaluate(given).loss - point.loss < noise * point.dispersion:
-        return given
-    return point.coef + step
 
 
 def _result(

@@ -24,7 +24,6 @@ from streamreg.fitting.glm.grids import (
     fit_free,
     scorer_for,
 )
-from streamreg.fitting.glm.irls import step_limit
 from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.tracks import Track, Tracker
 from streamreg.fitting.glm.training import Training, surveyed, without
@@ -35,6 +34,7 @@ from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
 ROUGH = 0.2  # How far one quadratic model of the sample is trusted.
 _KNOTS = 5
+_SHARED_REACH = 0.03  # In the first pass, fits whose linear predictors are this close share a gradient.
 # Errors allowed, in standard errors of a coefficient and of the curve.
 _PATH_ERROR = 5e-3
 _PATH_ERROR_IF_CHEAP = 1e-5
@@ -56,6 +56,17 @@ class _Knots:
         return sorted(
             {int(np.argmin(np.abs(self.distances - share * self.distances[-1]))) for share in shares}
         )
+
+    def leaders(self, knots: list[int], reach: float) -> list[int]:
+        """For each point, one within `reach` whose gradient it can start from. Knots lead themselves."""
+        chosen = {0, *knots}
+        for distance in self.distances:
+            if np.abs(self.distances[list(chosen)] - distance).min() > reach:
+                chosen.add(int(np.searchsorted(self.distances, distance + reach, "right")) - 1)
+        return [
+            min(chosen, key=lambda leader: (abs(self.distances[leader] - distance), abs(leader - point)))
+            for point, distance in enumerate(self.distances)
+        ]
 
     def key(self, fold: int, distance: float) -> Hashable:
         return fold if fold in self.hessians else ALL, round(
@@ -112,7 +123,7 @@ class _PathFit:
         self._first_pass()
         # The last step of a nearly finished alpha can wait for the pass that scores the folds.
         nearly = self.tol * (1 if problem.spec.cv is None or self.cheap else _NEARLY)
-        for _ in range(step_limit(problem) - 1):
+        for _ in range(problem.step_limit - 1):
             if max(track.error for track in self.tracks) <= nearly and not self._active([self.free]):
                 break
             active = self._active([self.free, *self.tracks])
@@ -121,7 +132,7 @@ class _PathFit:
         reached = next((n for n, track in enumerate(self.tracks) if track.error > nearly), len(self.tracks))
         del self.tracks[reached:]
         curve = self._cross_validate() if problem.spec.cv is not None and reached else None
-        self.tracker.converge(self.tracks, self.tol, step_limit(problem), "path")
+        self.tracker.converge(self.tracks, self.tol, problem.step_limit, "path")
         problem.require(not self._active(self.tracks))
         coef, loss = np.array([t.coef for t in self.tracks]), np.array([t.loss for t in self.tracks])
         return self.training, Fitted(self.grid[:reached], coef, loss * problem.weight, curve, len(self.grid))
@@ -135,13 +146,15 @@ class _PathFit:
     def _first_pass(self) -> None:
         problem, tracks, room = self.problem, [self.free, *self.tracks], self.tracker.pass_bytes
         each = max(problem.scope.bytes, 8 * len(self.free.coef) ** 2 // 2)
-        points = self.knots.spaced(int(np.clip(room // each, 2, _KNOTS)))
-        by_fold = problem.spec.cv is not None and each * len(points) * len(self.training.folds) <= room
-        wanted = tuple(Wanted(point, by_fold=by_fold) for point in points)
+        knots = self.knots.spaced(int(np.clip(room // each, 2, _KNOTS)))
+        by_fold = problem.spec.cv is not None and each * len(knots) * len(self.training.folds) <= room
+        leaders = self.knots.leaders(knots, 0.0 if self.cheap else _SHARED_REACH)
+        every, points = tracks, sorted(set(leaders))
+        tracks = [every[point] for point in points]
+        wanted = tuple(Wanted(points.index(knot), by_fold=by_fold) for knot in knots)
         with problem.roughly(self.flat):
-            found = problem.on_all(
-                replace(self.tracker.request(tracks), hessians=wanted, powers=True), "path"
-            )
+            request = replace(self.tracker.request(tracks), hessians=wanted, powers=True)
+            found = problem.on_all(request, "path")
         fitted = float(problem.deviance(np.nanmin(without(found.loss, ALL)))) / problem.n_observations
         dispersion = max(fitted, 1e-12 * problem.typical_dispersion) if problem.family.dispersed else 1.0
         self.training = Training.of(problem, found, dispersion)
@@ -156,18 +169,20 @@ class _PathFit:
                 for fold in (found.weight if by_fold else [ALL])
             }
             for fold in {ALL, *parts} if all(np.isfinite(part).all() for part in parts.values()) else ():
-                self.knots.hessians.setdefault(fold, {})[one.model] = without(
+                self.knots.hessians.setdefault(fold, {})[points[one.model]] = without(
                     parts, fold
                 ) / self.training.weight(fold)
         objective = self.training.objective(ALL)
-        for track in tracks:
+        for track in every:
             track.objective = objective
         self.free.objective = self.training.free_only(objective)
-        ready, free = self.tracker.absorb(tracks, found), self.free
-        for track in (tracks[n] for n in sorted(astray) if free.local is not None):
-            track.local, track.by_fold, track.losses = free.local, free.by_fold, free.losses
-            ready += [track] * (track not in ready)
-        self._step(ready)
+        self.tracker.absorb(tracks, found)
+        free = self.free
+        for track, point in zip(every, leaders):
+            leader = free if points.index(point) in astray else every[point]
+            if leader.local is not None:
+                track.local, track.by_fold, track.losses = leader.local, leader.by_fold, leader.losses
+        self._step([track for track in every if track.local is not None])
 
     def _step(self, ready: list[Track]) -> None:
         if self.free in ready:
@@ -207,7 +222,7 @@ class _PathFit:
         every = [track for tracks in folds.values() for track in tracks]
         self.tracker.step(every, self.tol if self.cheap else _FOLD_ERROR, warm=True)
         if self.cheap:
-            self.tracker.converge(every, 10 * self.tol, step_limit(problem), "folds")
+            self.tracker.converge(every, 10 * self.tol, problem.step_limit, "folds")
             problem.require(all(track.error < _FOLD_ERROR for track in every))
         else:
             probes = self._probes()
@@ -283,7 +298,7 @@ class _PathFit:
             rough = max(track.error for track in tracks) > _FOLD_ERROR / 5
             return rough and self._moves_curve(tracks, curve.std_error[point], left)
 
-        for _ in range(step_limit(self.problem)):
+        for _ in range(self.problem.step_limit):
             tracks = [
                 t
                 for point in sorted(doubtful)

@@ -15,7 +15,6 @@ from streamreg.fitting.glm.grids import (
     fit_free,
     scorer_for,
 )
-from streamreg.fitting.glm.irls import step_limit, variance_unit
 from streamreg.fitting.glm.paths import fit_path
 from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.separation import check_levels, separated
@@ -56,7 +55,7 @@ def _one_by_one(problem: Problem) -> tuple[Training, Fitted]:
     training, cv = surveyed(problem), problem.spec.cv
     if cv is not None:
         require_folds(training.folds, cv)
-    free, steps = fit_free(training, _FULL_PRECISION), step_limit(problem)
+    free, steps = fit_free(training, _FULL_PRECISION), problem.step_limit
     grid, best = alpha_grid(training, free.gradient), problem.totals.best_loss / problem.weight
     ends = default_grid(problem) and problem.family.labelled
     floor = best + SEPARATED_SHARE * (free.loss - best) if ends else -np.inf
@@ -158,11 +157,11 @@ def _polish(
         )
 
     radius = _FULL_PRECISION if problem.rows.in_memory else min(_RADIUS, 0.01 * objective.resolution**0.25)
-    followed = follow(evaluate, start, objective, np.array([strength]), radius, step_limit(problem))
+    followed = follow(evaluate, start, objective, np.array([strength]), radius, problem.step_limit)
     problem.require(len(followed.coef) == 1, followed.last.coef)
     escape = escape_from(followed.last, objective, strength) if followed.escape is None else followed.escape
     if escape is not None:
-        perfect = problem.deviance(followed.last.loss * problem.weight) < 1e-3 * variance_unit(problem)
+        perfect = problem.deviance(followed.last.loss * problem.weight) < 1e-3 * problem.variance_unit
         last = problem.result(followed.last.coef, converged=False)
         raise separated(problem, followed.last.coef if perfect and problem.family.labelled else escape, last)
     return (

@@ -15,6 +15,7 @@ from streamreg.design.tile import Frame
 from streamreg.errors import ConvergenceError, LimitError
 from streamreg.families.base import weighted_sum
 from streamreg.fitting.survey import Survey
+from streamreg.options import IRLS
 from streamreg.passes.rows import KeptRows, Rows
 from streamreg.passes.runner import Runner
 from streamreg.result import Result, Spec
@@ -22,6 +23,8 @@ from streamreg.solvers.factor import Factor
 from streamreg.stats.curvature import Scope
 from streamreg.stats.derivatives import Derivatives, Request
 
+_PASSES = 50
+_STEPS_IN_MEMORY = 200
 _NULL_STEPS = 200
 _ROUGH_FROM = 32  # Numbers.
 _ROUGH_RANGE = 1e9
@@ -61,6 +64,26 @@ class Problem:
     def n_observations(self) -> float:
         return self.weight if self.layout.design.frequency else self.survey.census.n_rows
 
+    @property
+    def variance_unit(self) -> float:
+        """Tiny weights make standard errors huge, which is no reason to stop early."""
+        return 1.0 if self.family.dispersed else min(1.0, self.weight / self.survey.census.n_rows)
+
+    @property
+    def step_limit(self) -> int:
+        assert isinstance(self.spec.solver, IRLS)
+        return self.spec.solver.max_passes or (_STEPS_IN_MEMORY if self.rows.in_memory else _PASSES)
+
+    def thinned(self, times: int) -> "Problem":
+        """With a sample so many `times` smaller: runs of rows from all over this one."""
+        runs = [run for block in self.sample.blocks for run in block.pieces(self.sample.n // (4 * times) + 1)]
+        kept = runs[times // 2 :: times] or runs
+        scale = self.sample.n / sum(run.n for run in kept)
+        blocks = [
+            replace(b, weights=scale * (np.ones(b.n) if b.weights is None else b.weights)) for b in kept
+        ]
+        return Problem(self.spec, replace(self.survey, blocks=blocks), self.rows, self.runner)
+
     @cached_property
     def reach(self) -> Floats:
         """About the largest size of each column, in the working basis."""
@@ -75,14 +98,14 @@ class Problem:
 
     @contextmanager
     def roughly(self, factor: Factor) -> Iterator[None]:
-        """Meanwhile Hessians may be summed in single precision, if this `factor` is well conditioned.
+        """Meanwhile Hessians may be summed in single precision, if this `factor` is sound.
 
         Only for those that steer steps. Gradients, which decide the answer, and standard errors never are.
         """
         exact, scales = self.scope, [*self.reach, self.mean_information * self.weight / self.sample.n]
         in_range = min(scales) > 1 / _ROUGH_RANGE and max(scales) < _ROUGH_RANGE
         worth_it = len(self.layout.dense_columns) >= _ROUGH_FROM and not self.family.grouped
-        if worth_it and in_range and factor.kept.all() and factor.error < _ROUGH_ERROR:
+        if worth_it and in_range and is_sound(factor):
             self.scope = replace(exact, rough=True)
         try:
             yield
@@ -93,12 +116,10 @@ class Problem:
         return self.sample.run(request.reduce, Derivatives.merge)
 
     def on_all(self, request: Request, label: str = "fitting") -> Derivatives:
-        """The null model rides along with any pass, until it has converged."""
-        riding = request.null is not None or (self._needs_null and not self.rows.in_memory)
-        request = replace(request, null=self.null_intercept) if riding else request
+        request = self.with_null(request, streamed=not self.rows.in_memory)
         found = self.rows.run(request.reduce, Derivatives.merge, label, request.bytes)
-        if riding:
-            self._note_null(found)
+        if request.null is not None:
+            self.note_null(request.null, found)
         return found
 
     # The null model: an intercept, if the model has one, and the offset.
@@ -106,6 +127,10 @@ class Problem:
     @property
     def _needs_null(self) -> bool:
         return self._null_loss is None and (self.layout.design.offset is not None or self.family.grouped)
+
+    def with_null(self, request: Request, streamed: bool) -> Request:
+        """The null model rides along with any pass, until it has converged."""
+        return replace(request, null=self.null_intercept) if streamed and self._needs_null else request
 
     def _null_request(self, intercept: float) -> Request:
         return Request(self.scope, np.zeros((0, *self.shape)), null=intercept)
@@ -146,10 +171,10 @@ class Problem:
         total = sum(weighted_sum(block.offset, block) for block in blocks if block.offset is not None)
         return float(total / sum(weighted_sum(1.0, block) for block in blocks))
 
-    def _note_null(self, found: Derivatives) -> None:
+    def note_null(self, intercept: float, found: Derivatives) -> None:
         loss, slope, bend = found.others["null"]
         step = float(np.clip(-slope / max(bend, 1e-300), -1, 1)) if self.layout.design.intercept else 0.0
-        self.null_intercept += step
+        self.null_intercept = intercept + step
         if abs(slope * step**2) <= 1e-10 * abs(loss - self.totals.best_loss) or abs(step) < 1e-9:
             self._null_loss = loss + slope * step / 2
             self.state["null"] = np.array([self.null_intercept, bend])  # For updates.
@@ -209,6 +234,11 @@ class Problem:
             np.zeros(self.layout.size, bool), deviance, null_deviance,
             totals=self.totals, passes=self.runner.passes, converged=converged, state=dict(self.state),
         )  # fmt: skip
+
+
+def is_sound(factor: Factor) -> bool:
+    """Whether its matrix is so well conditioned that single precision would do for a step."""
+    return bool(factor.kept.all() and factor.error < _ROUGH_ERROR)
 
 
 def unfinished(last: Result) -> ConvergenceError:

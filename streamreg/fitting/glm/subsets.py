@@ -12,7 +12,6 @@ import numpy as np
 from streamreg.arrays import Bools, Floats, Ints
 from streamreg.fitting.curves import held_out_curve, require_folds
 from streamreg.fitting.glm.grids import SEPARATED_SHARE, Fitted, default_grid, fit_free, scorer_for
-from streamreg.fitting.glm.irls import step_limit
 from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.tracks import EVERY, Track, Tracker
 from streamreg.fitting.glm.training import Training, surveyed, without
@@ -190,7 +189,7 @@ class _SubsetFit:
         return [track for tracks in self.problem.runner.map(self.searches, propose) for track in tracks]
 
     def _confirm(self, tracks: list[Track]) -> bool:
-        self.tracker.converge(tracks, _TOLERANCE, step_limit(self.problem), "confirming")
+        self.tracker.converge(tracks, _TOLERANCE, self.problem.step_limit, "confirming")
         self.problem.require(all(track.error < 0.1 for track in tracks))
         return bool(tracks)
 

@@ -10,7 +10,6 @@ import numpy as np
 from streamreg.arrays import Bools, Floats, Ints
 from streamreg.design.block import Block
 from streamreg.families.base import weighted_sum
-from streamreg.fitting.glm.irls import variance_unit
 from streamreg.fitting.glm.problem import Problem
 from streamreg.passes.rows import KeptRows, Rows
 from streamreg.penalties.elastic import ElasticNet
@@ -90,7 +89,7 @@ class Training:
         )
         if predictors > 1:  # A free term can be moved in all classes at once to no effect, so one is held.
             movable[0] &= factors > 0
-        resolution = variance_unit(problem) * self.dispersion / problem.weight
+        resolution = problem.variance_unit * self.dispersion / problem.weight
         l1, l2, deviations, reach = (
             np.tile(array, predictors) for array in (l1, l2, deviations, problem.reach)
         )

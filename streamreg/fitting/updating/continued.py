@@ -81,16 +81,13 @@ class Continued(Problem):
         found = Problem.on_sample(self, Request(self.scope, coef.reshape(-1, *self.shape)))
         return found.gradient[ALL].reshape(coef.shape)
 
-    def _note_null(self, found: Derivatives) -> None:
-        others = {
-            "null": found.others.get("null", 0.0)
-            + sum(e.null_terms(self.null_intercept) for e in self.earlier)
-        }
+    def note_null(self, intercept: float, found: Derivatives) -> None:
+        others = {"null": found.others.get("null", 0.0) + sum(e.null_terms(intercept) for e in self.earlier)}
         if self.family.grouped:
             totals = filter(None, (one.result.totals for one in self.earlier))
             counts = np.sum([(one.n_strata, one.n_strata_dropped) for one in totals], axis=0)
             others["strata"] = found.others.get("strata", 0) + counts
-        super()._note_null(Derivatives(others=others))
+        super().note_null(intercept, Derivatives(others=others))
 
 
 class Summarised(Continued):

@@ -15,7 +15,6 @@ import numpy as np
 from streamreg.arrays import Floats
 from streamreg.design.basis import constant_columns
 from streamreg.design.design import spans_cells
-from streamreg.fitting.glm.irls import variance_unit
 from streamreg.fitting.updating.continued import Continued
 from streamreg.fitting.updating.summaries import Summary, total
 from streamreg.penalties.elastic import ElasticNet
@@ -71,7 +70,7 @@ def _variance(problem: Continued, result: Result) -> float:
         dispersion = result.dispersion if result.spec.penalty is None else math.nan
         return max(dispersion if dispersion > 0 else result.deviance / result.n_observations, 1e-300)
     sampled = result.spec.weight_type == "sampling"
-    return problem.weight / result.census.n_rows if sampled else variance_unit(problem)
+    return problem.weight / result.census.n_rows if sampled else problem.variance_unit
 
 
 @dataclass(frozen=True)
