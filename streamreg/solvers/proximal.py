@@ -25,6 +25,9 @@ class Objective:
     reach: Floats  # How much a unit of each coefficient can move a linear predictor.
     resolution: float  # step' H step, for a step of one standard error.
     classes: int = 1
+    sway: Floats | float = (
+        0.0  # How much a unit of each coefficient can change its own curvature, as a share.
+    )
 
     def penalty(self, coef: Floats, alpha: float) -> float:
         return alpha * float(self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2)

@@ -128,10 +128,8 @@ def _solve_from_pass(
 
 
 def _guide(problem: Problem, point: Point) -> Guide:
-    total, layout = problem.mean_information * problem.weight, problem.layout
-    levels = np.zeros(layout.size, bool)  # The sample is topped up with rare ones.
-    for term, span in zip(layout.design.slots, layout.slot_spans):
-        levels[span] = not term.numbers and not problem.family.grouped
+    total = problem.mean_information * problem.weight
+    levels = problem.levels & (not problem.family.grouped)  # The sample is topped up with rare ones.
     largest = np.tile(problem.reach**2 * ~levels, problem.shape[0]) * total / problem.sample.n
     leverage = largest / np.maximum(np.diag(point.hessian) + 1e-300, largest)
     return Guide(

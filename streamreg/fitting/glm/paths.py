@@ -25,7 +25,7 @@ from streamreg.fitting.glm.grids import (
     scorer_for,
 )
 from streamreg.fitting.glm.problem import Problem
-from streamreg.fitting.glm.tracks import Track, Tracker
+from streamreg.fitting.glm.tracks import FINER, Track, Tracker
 from streamreg.fitting.glm.training import Training, surveyed, without
 from streamreg.result import Curve
 from streamreg.solvers.factor import cholesky
@@ -36,10 +36,10 @@ ROUGH = 0.2  # How far one quadratic model of the sample is trusted.
 _KNOTS = 5
 _SHARED_REACH = 0.03  # In the first pass, fits whose linear predictors are this close share a gradient.
 # Errors allowed, in standard errors of a coefficient and of the curve.
-_PATH_ERROR = 5e-3
+_PATH_ERROR = 4e-3
 _PATH_ERROR_IF_CHEAP = 1e-5
 _FOLD_ERROR = 1e-2
-_NEARLY = 4
+_NEARLY = 5
 _CURVE_ERROR = 4e-3
 _CHEAP_CELLS = 1_000_000
 
@@ -113,7 +113,7 @@ class _PathFit:
         self.distances = self.knots.distances[1:]
         # The first track holds the free terms alone: the grid comes from its gradient.
         self.free, *self.tracks = (
-            Track(ALL, objective, alpha, guess, self.knots.key(ALL, distance))
+            Track(ALL, objective, alpha, guess, self.knots.key(ALL, distance), origin=guess)
             for alpha, guess, distance in zip([0.0, *self.grid], coef, self.knots.distances)
         )
         self.tracker = Tracker(problem, self.knots)
@@ -189,7 +189,7 @@ class _PathFit:
             ready.remove(self.free)
             self.tracker.step([self.free], self.tol * 1e-4)
             ready = self._regrid() or ready
-        self.tracker.step(ready, self.tol / 20)
+        self.tracker.step(ready, self.tol / FINER)
 
     def _regrid(self) -> list[Track]:
         """The sample's grid was a guess. Each new alpha starts from the track whose alpha was nearest."""
@@ -233,7 +233,7 @@ class _PathFit:
             )
             curve, by_point = self._curve(found), list(zip(*folds.values()))
             far = {point for point, tracks in enumerate(by_point) if any(t.wants_hessian for t in tracks)}
-            self.tracker.step(self.tracker.absorb(probing, found), self.tol / 20)
+            self.tracker.step(self.tracker.absorb(probing, found), self.tol / FINER)
             if not (doubtful := far | self._near_failures(by_point, probes, curve)):
                 return curve
             self._iterate(by_point, doubtful, curve)

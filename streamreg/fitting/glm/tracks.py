@@ -17,6 +17,7 @@ from streamreg.fitting.glm.training import without
 from streamreg.solvers.proximal import Local, Minimiser, Objective, Step, gain, lowers, shortened
 from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
+FINER = 500  # Than its tolerance, a step is solved: descent leaves more along correlated columns.
 _SLOW = 0.2  # A step this long, next to the one before, asks for a better Hessian.
 _FASTEST = 0.02
 _PASS_BYTES = 64 * limits.MB
@@ -42,6 +43,7 @@ class Track:
     doubt: float = 0.0  # How far off its Hessian may be for the coefficients that the last step moved most.
     wants_hessian: bool = False
     own: Floats | None = None
+    origin: Floats | None = None  # About where its shared Hessian was taken.
 
     @property
     def loss(self) -> float:
@@ -71,7 +73,7 @@ class Tracker:
         for _ in range(rounds):
             if not (active := [track for track in tracks if track.error > tol]):
                 return
-            self.advance(active, tol / 20, label)
+            self.advance(active, tol / FINER, label)
 
     def advance(self, tracks: Sequence[Track], precision: float, label: str) -> None:
         """One exact step for each: in one pass, unless their gradients would not fit in memory."""
@@ -163,6 +165,9 @@ class Tracker:
             size = max(size, gain(local, track.coef, objective, track.alpha)) if far else size
             # Few rows, or a few far out, make up the curvature of a coefficient that moves far for its size.
             track.doubt = min(objective.movement(step) / max(size / objective.resolution, 1e-300) ** 0.5, 0.5)
+            if track.own is None and track.origin is not None:
+                drift = float((np.abs(track.coef - track.origin) * objective.sway).max())
+                track.doubt = max(track.doubt, min(drift, 0.5))
             track.size = (size / objective.resolution) ** 0.5
             track.wants_hessian = (
                 far or track.size > _SLOW * track.previous or (track.own is not None and track.wants_hessian)
