@@ -156,7 +156,7 @@ def _buffer_size(piece: Piece, peek: bool) -> int:
 
 
 def _dictionaries(piece: Piece, run: list[RowGroup]) -> list[int]:
-    """The text columns to read as dictionaries: those that were written as one.
+    """The text columns to read as dictionaries: those that were written as one, and repeat.
 
     Others would grow a dictionary without bound, and pyarrow cannot make one from delta encodings.
     """
@@ -168,7 +168,9 @@ def _dictionaries(piece: Piece, run: list[RowGroup]) -> list[int]:
 
 def _is_coded(chunk: Any) -> bool:
     encodings = " ".join(chunk.encodings)
-    small = chunk.total_uncompressed_size <= 3 * chunk.num_values + limits.MB
+    small = chunk.total_uncompressed_size <= 3 * chunk.num_values + min(
+        3 * chunk.num_values + 2**16, limits.MB
+    )
     return bool("DICTIONARY" in encodings and "DELTA" not in encodings and small)
 
 

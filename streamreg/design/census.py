@@ -10,6 +10,7 @@ import numpy as np
 from streamreg.arrays import Floats, Ints
 from streamreg.design.design import Design
 from streamreg.design.texts import listed, numbered
+from streamreg.kernels.codes import tally
 
 # A level of the slot's one factor, or a tuple with a level of each. Null is None.
 Cell = Any
@@ -43,11 +44,11 @@ class Census:
         return [len(cells) for cells in self.cells]
 
     def count(self, slot: int, cells: Sequence[Cell], counts: Floats) -> Ints:
-        """Add to the counts of distinct cells, and return their numbers."""
+        """Add to the counts of cells, and return their numbers."""
         known, numbers = numbered(self.cells[slot], cells)
         self.cells[slot] = known
         self.counts[slot] = np.concatenate([self.counts[slot], np.zeros(len(known) - len(self.counts[slot]))])
-        self.counts[slot][numbers] += counts
+        tally(numbers, counts, self.counts[slot])
         return numbers
 
     def note_order(self, name: str, order: list[Any]) -> None:

@@ -100,7 +100,7 @@ class Encoder:
             indices, size, cells_at = _cells([factors[factor] for factor in term.factors])
             counts, lookup = np.zeros(size), np.zeros(size, np.int32)
             kernels.tally(indices, weights, counts)
-            used = np.flatnonzero(counts)
+            used = np.flatnonzero(counts > 0)
             cells = cells_at(used)
             if self.layout is None:
                 lookup[used] = self._number(slot, term, cells, counts[used])
@@ -300,7 +300,8 @@ class _Rows:
         if factor.node.op != "column":
             return values.as_levels(self.number(factor))
         name = factor.node.columns[0]
-        coded = values.as_levels(self.batch.columns[name])
+        crossed = any(len(term.factors) > 1 for term in self.design.slots)
+        coded = (values.as_levels if crossed else values.as_scattered_levels)(self.batch.columns[name])
         if pa.types.is_floating(coded.dictionary.type):
             self.number(factor)
         if coded.has_nulls and not factor.missing:

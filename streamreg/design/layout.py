@@ -3,20 +3,22 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streamreg import limits
 from streamreg.arrays import Floats, Ints
 from streamreg.design.census import Cell, Census
 from streamreg.design.design import Design
 from streamreg.design.formula import Term, Variable
-from streamreg.design.texts import TextNumbers, Texts, listed
+from streamreg.design.texts import MANY, TextNumbers, Texts, listed
 from streamreg.errors import DataError, LimitError
+from streamreg.options import settle
 
 UNSEEN = -1
 
@@ -27,6 +29,7 @@ class Levels:
 
     kept: tuple[Any, ...]
     pooled: tuple[Any, ...] = ()
+    texts: Texts | None = field(default=None, init=False, compare=False, repr=False)  # If made from them.
 
     def __len__(self) -> int:
         return len(self.kept) + bool(self.pooled)
@@ -38,13 +41,15 @@ class Levels:
     @cached_property
     def text_ranks(self) -> tuple[TextNumbers, Ints]:
         """As `ranks`, for the levels that are strings: their numbers, and the rank of each number."""
+        if self.texts is not None:
+            return TextNumbers(self.texts), np.arange(len(self.texts))
         ranks = {level: rank for level, rank in self.ranks.items() if isinstance(level, str)}
         return TextNumbers(Texts.of(ranks)), np.fromiter(ranks.values(), np.int64, len(ranks))
 
     @staticmethod
     def of_texts(texts: Texts) -> "Levels":
         levels = Levels(tuple(texts))
-        vars(levels)["text_ranks"] = TextNumbers(texts), np.arange(len(texts))
+        settle(levels, texts=texts)
         return levels
 
 
@@ -126,15 +131,28 @@ class Layout:
 
     @cached_property
     def names(self) -> list[str]:
-        names = ["Intercept"] * self.design.intercept
+        return _distinct(list(itertools.chain(*self._names_by_term())))
+
+    def names_for_index(self) -> Any:
+        """The `names`, kept in Arrow if they are many: Python strings would cost as much as the fit."""
+        if self.size < MANY or not any(levels.texts for levels in self.levels.values()):
+            return self.names
+        parts = [part if isinstance(part, Texts) else Texts.of(part) for part in self._names_by_term()]
+        if not np.diff(np.sort(np.concatenate([part.keys for part in parts]))).all():
+            return self.names
+        return pa.chunked_array([part.strings for part in parts]).to_pandas()
+
+    def _names_by_term(self) -> Iterator[Sequence[str]]:
+        yield ["Intercept"] * self.design.intercept
         for term in self.design.terms:
             full = dict(zip(term.factors, term.full))
             parts = [self._names(v, full[v]) if v.factor else [v.name] for v in reversed(term.variables)]
-            names += parts[0] if len(parts) == 1 else [":".join(p[::-1]) for p in itertools.product(*parts)]
-        return _distinct(names)
+            yield parts[0] if len(parts) == 1 else [":".join(p[::-1]) for p in itertools.product(*parts)]
 
-    def _names(self, factor: Variable, full: bool) -> list[str]:
+    def _names(self, factor: Variable, full: bool) -> Sequence[str]:
         prefix = f"{factor.name}[" if full else f"{factor.name}[T."
+        if (texts := self.levels[factor.name].texts) is not None:
+            return texts.between(prefix, "]", skip=int(not full))
         return [f"{prefix}{label}]" for label in self.labels(factor)[not full :]]
 
     def labels(self, factor: Variable) -> list[str]:
@@ -214,7 +232,8 @@ def _levels(design: Design, census: Census, factor: Variable) -> Levels:
     slot = next(slot for slot, term in enumerate(design.slots) if factor in term.factors)
     in_order = factor.ref is None and not factor.min_count and factor.name not in census.orders
     if in_order and isinstance(cells := census.cells[slot], TextNumbers):
-        texts = cells.texts.take(np.flatnonzero(census.counts[slot] > 0))
+        used = census.counts[slot] > 0
+        texts = cells.texts if used.all() else cells.texts.take(np.flatnonzero(used))
         check_dotted(design, factor, len(texts))
         return Levels.of_texts(texts.sorted())
     counts = _level_counts(design, census, factor)

@@ -13,15 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamreg.arrays import Ints
-from streamreg.design.values import text_keys
+from streamreg.design.values import text_buffers, text_keys
 from streamreg.kernels import texts as kernels
+from streamreg.kernels.codes import text_heads
 
 MANY = 2048  # Below this, a dict is as quick.
 
 
 @dataclass(frozen=True)
 class Texts(Sequence[str]):
-    """Distinct strings, and their hashes."""
+    """Strings, and their hashes."""
 
     strings: Any
     keys: Ints
@@ -31,7 +32,7 @@ class Texts(Sequence[str]):
         """From Arrow strings without nulls, or Python's."""
         if not isinstance(strings, pa.Array):
             strings = pa.array(list(strings), pa.string())
-        return Texts(strings.cast(pa.large_string()), text_keys(strings))
+        return Texts(strings, text_keys(strings))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -44,22 +45,37 @@ class Texts(Sequence[str]):
         return iter(strings)
 
     def take(self, places: Ints) -> "Texts":
-        return Texts(self.strings.take(places), self.keys[places])
+        return Texts(pc.take(self.strings, places, boundscheck=False), self.keys.take(places))
+
+    def between(self, before: str, after: str, skip: int) -> "Texts":
+        return Texts.of(pc.binary_join_element_wise(before, self.strings[skip:].cast(pa.string()), after, ""))
 
     def sorted(self) -> "Texts":
-        """As Python sorts them: UTF-8 keeps the order of code points."""
-        return self.take(pc.sort_indices(self.strings).to_numpy())
+        """As Python sorts them: UTF-8 keeps the order of code points.
+
+        Numbers sort many times faster than strings, so only those whose first bytes tie are compared.
+        """
+        strings, heads = self.strings.cast(pa.large_string()), np.empty(len(self), np.uint64)
+        low, high = ((end.as_py() or "").encode() for end in pc.min_max(strings).values())
+        shared = next((n for n, (a, b) in enumerate(zip(low, high)) if a != b), len(low))
+        text_heads(*text_buffers(strings, np.int64), shared, heads)
+        order = np.argsort(heads)
+        repeats = np.flatnonzero(np.diff(heads.take(order)) == 0)
+        tied = np.union1d(repeats, repeats + 1)
+        order[tied] = order[tied][pc.sort_indices(strings.take(order[tied])).to_numpy()]
+        return self.take(order)
 
 
 class TextNumbers(Mapping[Any, int]):
-    """Strings, numbered from 0 as they were added."""
+    """Distinct strings, numbered from 0 as they were added."""
 
     def __init__(self, texts: Texts) -> None:
-        self._parts, self._keys, self._table = [texts.strings], texts.keys, np.zeros(0, np.int32)
+        self._parts, self._count = [texts.strings.cast(pa.large_string())], len(texts)
+        self._keys, self._table = texts.keys, np.zeros(0, np.int32)
         self._dict: dict[str, int] | None = None
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return self._count
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.texts)
@@ -76,47 +92,59 @@ class TextNumbers(Mapping[Any, int]):
     def texts(self) -> Texts:
         if len(self._parts) > 1:
             self._parts = [pa.concat_arrays(self._parts)]
-        return Texts(self._parts[0], self._keys)
+        return Texts(self._parts[0], self._keys[: len(self)])
+
+    def latest(self, count: int) -> Texts:
+        """The last so many."""
+        last = self._parts[-1] if count <= len(self._parts[-1]) else self.texts.strings
+        return Texts(last[len(last) - count :], self._keys[len(self) - count : len(self)])
 
     def copy(self) -> "TextNumbers":
-        twin = TextNumbers(self.texts)
+        twin = TextNumbers(self.latest(0))
+        twin._parts, twin._count, twin._keys = list(self._parts), len(self), self._keys[: len(self)]
         twin._table = self._table.copy()
         return twin
 
+    def _table_for(self, count: int) -> Ints:
+        if len(self._table) <= 2 * count:
+            table = np.zeros(2 << (count + count // 2).bit_length(), np.int32)
+            kernels.insert(table, self._keys[: len(self)])
+            self._table = table
+        return self._table
+
     def find(self, texts: Texts) -> Ints:
         """Each one's number, or -1. Threads may call it at once."""
-        if len(self._table) <= 2 * len(self):
-            table = np.zeros(4 << len(self).bit_length(), np.int32)
-            kernels.insert(table, self._keys, 0)
-            self._table = table
-        numbers = np.empty(len(texts), np.int64)
-        kernels.find(self._table, self._keys, texts.keys, numbers)
+        numbers = np.empty(len(texts), np.int32)
+        kernels.find(self._table_for(len(self)), self._keys, texts.keys, numbers)
         return numbers
 
     def add(self, texts: Texts) -> Ints:
-        """Each one's number, with those that are new at the end."""
-        numbers, first = self.find(texts), len(self)
-        if len(new := np.flatnonzero(numbers < 0)):
-            numbers[new] = np.arange(first, first + len(new))
-            self._parts.append(texts.strings.take(new))
-            self._keys, self._dict = np.concatenate([self._keys, texts.keys[new]]), None
-            if len(self._table) > 2 * len(self):
-                kernels.insert(self._table, self._keys, first)
+        """Each one's number, with those that are new at the end. They may repeat."""
+        most, (numbers, fresh) = len(self) + len(texts), np.empty((2, len(texts)), np.int32)
+        if len(self._keys) <= most:  # A copy shares them, but has no room to spare.
+            self._keys, known = np.empty(2 * most, np.uint64), self._keys[: len(self)]
+            self._keys[: len(known)] = known
+        if added := kernels.number(self._table_for(most), self._keys, len(self), texts.keys, numbers, fresh):
+            self._parts.append(
+                pc.take(texts.strings, fresh[:added], boundscheck=False).cast(pa.large_string())
+            )
+            self._count, self._dict = self._count + added, None
         return numbers
 
 
-def listed(cells: Mapping[Any, int]) -> Sequence[Any]:
-    return cells.texts if isinstance(cells, TextNumbers) else list(cells)
+def listed(cells: Mapping[Any, int], start: int = 0) -> Sequence[Any]:
+    """From the number `start` on."""
+    return cells.latest(len(cells) - start) if isinstance(cells, TextNumbers) else list(cells)[start:]
 
 
 def numbered(known: Any, cells: Sequence[Any]) -> tuple[Any, Ints]:
-    """Add distinct cells to a dict or `TextNumbers`. Returns it or its successor, and their numbers."""
+    """Add cells to a dict or `TextNumbers`. Returns it or its successor, and their numbers."""
     if (isinstance(known, TextNumbers) or isinstance(cells, Texts)) and _is_text(known) and _is_text(cells):
         known = known if isinstance(known, TextNumbers) else TextNumbers(Texts.of(known))
         return known, known.add(cells if isinstance(cells, Texts) else Texts.of(cells))
     if isinstance(known, TextNumbers):
         known = dict(zip(known, itertools.count()))
-    return known, np.fromiter((known.setdefault(cell, len(known)) for cell in cells), np.int64, len(cells))
+    return known, np.fromiter((known.setdefault(cell, len(known)) for cell in cells), np.int32, len(cells))
 
 
 def _is_text(cells: Iterable[Any]) -> bool:

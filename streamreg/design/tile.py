@@ -1,6 +1,7 @@
 """A few rows of the model matrix, ready to multiply."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +29,12 @@ class Frame:
         self.columns = np.concatenate(places)  # The model's column for each row, or -1.
         self.starts = np.cumsum([len(part) for part in places], dtype=np.int64)[:-1]
         self.sizes = layout.sizes
+
+    def resized(self, sizes: Sequence[int]) -> "Frame":
+        """For blocks with so many codes in each slot. Its rows are no model's columns."""
+        frame, bounds = copy.copy(self), np.cumsum([len(self.centre) + 1, *sizes])
+        frame.starts, frame.sizes, frame.columns = bounds[:-1], list(sizes), np.broadcast_to(-1, bounds[-1])
+        return frame
 
     @cached_property
     def rows(self) -> Ints:

@@ -11,6 +11,7 @@ from streamreg.data.base import Column
 from streamreg.kernels import codes as kernels
 
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_PROBE = 1024
 _DOUBLE = pa.float64()
 
 
@@ -86,6 +87,14 @@ def as_levels(column: Column) -> Coded:
     return Coded(indices.to_numpy(), column.dictionary, column.type.ordered, has_nulls)
 
 
+def as_scattered_levels(column: Column) -> Coded:
+    """As `as_levels`, but plain strings that seldom repeat serve as their own dictionary."""
+    plain = not isinstance(column, np.ndarray) and pa.types.is_string(column.type) and not column.null_count
+    if plain and len(column) >= 4 * _PROBE and len(column[:_PROBE].unique()) > 0.75 * _PROBE:
+        return Coded(np.arange(len(column), dtype=np.int32), column)
+    return as_levels(column)
+
+
 def _is_fractional(kind: Any) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
@@ -109,11 +118,15 @@ def as_keys(column: Column) -> tuple[Any, Any]:
 
 def text_keys(strings: Any) -> Any:
     keys = np.empty(len(strings), np.uint64)
-    if len(strings):
-        _, offsets, data = strings.buffers()
-        bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
-        kernels.hash_text(np.frombuffer(data or b"", np.uint8), bounds, keys)
+    kernels.hash_text(*text_buffers(strings, np.int32), keys)
     return keys
+
+
+def text_buffers(strings: Any, offset_type: type) -> tuple[Ints, Ints]:
+    """The bytes of Arrow strings, and where each begins."""
+    _, offsets, data = strings.buffers()
+    bounds: Ints = np.frombuffer(offsets or b"", offset_type)
+    return np.frombuffer(data or b"", np.uint8), bounds[strings.offset :]
 
 
 def label_numbers(labels: Any) -> Floats:

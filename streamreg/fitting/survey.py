@@ -1,28 +1,31 @@
 """The first pass of an iterative fit: it finds the levels and classes, and keeps the rows or a sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from streamreg import limits
-from streamreg.arrays import Floats
+from streamreg.arrays import Floats, Ints
 from streamreg.data.base import Batch, Scan
 from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.design import Design
 from streamreg.design.encoder import Encoder
-from streamreg.design.layout import UNSEEN, make_layout
+from streamreg.design.layout import make_layout
+from streamreg.errors import StreamregError
 from streamreg.families.base import Family, Outcome, weighted_sum
 from streamreg.families.labels import numbers_for
 from streamreg.fitting.preparation import centres, require_rows
-from streamreg.passes.rows import Reader, lookups_for, recoded, require_whole_strata
+from streamreg.passes.rows import Reader, recoded, require_whole_strata
 from streamreg.passes.runner import Runner
 from streamreg.result import Spec, Totals
-from streamreg.stats.derivatives import Derivatives, Request
 from streamreg.stats.moments import typical
 from streamreg.stats.sample import Plan, Sample
+
+R = TypeVar("R")
 
 _SEED = 0x5A3D1E
 _SAMPLE_ROWS = 300_000
@@ -30,22 +33,21 @@ _WIDE = 500
 _GUIDE_SHARE = 3  # A sample that guides the steps, but need not start them, is this many times smaller.
 
 
-@dataclass(frozen=True)
-class Rider:
-    """A request that the survey answers on its way, for a model that was fitted before it."""
+class Ride(Protocol):
+    """Sums that the survey takes on its way, for a model that was fitted before it."""
 
-    reader: Reader
-    request: Request
+    def add(self, block: Block, census: Census) -> bool:
+        """The block has the census's cell numbers. False gives up, as when the model cannot read it."""
 
-    def added(self, found: Derivatives, block: Block, census: Census) -> Derivatives | None:
-        """None if the block has a level or a label that the model lacks."""
-        lookups = lookups_for(census, self.reader.layout)
-        if any((lookup == UNSEEN).any() for lookup in lookups):
-            return None
-        block = self.reader.recoded(block, lookups)
-        if block.y is None or np.isnan(block.y).any():
-            return None
-        return found.merge(self.request.reduce(iter([block])))
+    def merge(self, other: Any, cells: Sequence[Ints], sizes: Sequence[int]) -> "Ride":
+        """As `Sample.merge`."""
+
+
+class Rider(Protocol):
+    @property
+    def bytes(self) -> int: ...
+
+    def start(self) -> Ride: ...
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,13 @@ class Findings:
     census: Census
     sample: Sample
     totals: Totals
-    ridden: Derivatives | None = None  # The answer to a rider, if it could read every row.
+    ride: Ride | None = None
 
     def merge(self, other: "Findings") -> "Findings":
         census, cells = self.census.merge(other.census)
         sample = self.sample.merge(other.sample, cells, census.sizes)
-        ridden = self.ridden and other.ridden and self.ridden.merge(other.ridden)
-        return Findings(census, sample, self.totals + other.totals, ridden)
+        ride = self.ride and other.ride and self.ride.merge(other.ride, cells, census.sizes)
+        return Findings(census, sample, self.totals + other.totals, ride)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Survey:
     totals: Totals
     blocks: list[Block]  # A sample, weighted to stand for all the rows; strata are whole and consecutive.
     complete: bool  # The sample is all the rows.
-    ridden: Derivatives | None = None
+    ride: Any = None  # Of the rider, unless it gave up.
 
 
 def survey(
@@ -87,11 +89,36 @@ def survey(
     return _concluded(spec, design, findings, most_terms)
 
 
-def survey_kept(spec: Spec, design: Design, batches: Iterator[Batch]) -> Survey:
-    """Of a few rows, within a task."""
-    return _concluded(
-        spec, design, _find(design, Plan(spec.family, 0, None, whole=True), None, None, batches)
-    )
+def piloted(
+    fit: Callable[[Survey], R | None], spec: Spec, design: Design, scan: Scan, runner: Runner, n_rows: int,
+    most_terms: int | None = None,
+) -> R | None:  # fmt: skip
+    """What `fit` makes of about `n_rows` from the middle of large data, in a task of its own.
+
+    They are consecutive, since rows from all over the data cost nearly a pass to read.
+    """
+    if (scan.n_rows or 0) <= budgets(design)[1] or (glimpse := scan.glimpse(n_rows)) is None:
+        return None
+    return runner.each(glimpse, partial(_pilot, fit, spec, design, n_rows, most_terms), "starting")[0]
+
+
+def _pilot(
+    fit: Callable[[Survey], R | None], spec: Spec, design: Design, n_rows: int, most_terms: int | None,
+    _: int, batches: Iterator[Batch],
+) -> R | None:  # fmt: skip
+    try:
+        plan = Plan(spec.family, 0, None, whole=True)
+        findings = _find(design, plan, most_terms, None, _enough(batches, n_rows))
+        with np.errstate(all="ignore"):
+            return fit(_concluded(spec, design, findings, most_terms))
+    except StreamregError:  # These rows may lack a class or a level. If all do, the survey says so.
+        return None
+
+
+def _enough(batches: Iterator[Batch], n_rows: int) -> Iterator[Batch]:
+    while n_rows > 0 and (batch := next(batches, None)) is not None:
+        n_rows -= batch.n_rows
+        yield batch
 
 
 def _concluded(spec: Spec, design: Design, findings: Findings, most_terms: int | None = None) -> Survey:
@@ -126,13 +153,13 @@ def find(
 ) -> Findings:
     """With `plain_rows`, a sample has at most about that many rows, and may lack rare levels."""
     size, most = budgets(design)
-    size = max(min(size, plain_rows or size) // (1 if rider is None else _GUIDE_SHARE), 100)
+    size = min(size, plain_rows) if plain_rows else max(size // (_GUIDE_SHARE if rider else 1), 100)
 
     def read(whole: bool, rider: Rider | None) -> Findings:
         spare = most // len(scan.chunks) if filtered or scan.n_rows is None else 0
         plan = Plan(family, size, scan.n_rows, whole, every_level=not plain_rows, spare=spare)
         reduce = partial(_find, design, plan, most_terms, rider)
-        return runner.run(scan, reduce, Findings.merge, "reading", rider.request.bytes if rider else 0)
+        return runner.run(scan, reduce, Findings.merge, "reading", rider.bytes if rider else 0)
 
     findings = read(scan.n_rows is not None and scan.n_rows <= most, rider)
     return read(True, None) if findings.sample.n_rows < findings.census.n_rows <= most else findings
@@ -148,23 +175,23 @@ def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete
         blocks = [joined if in_order else joined[np.argsort(joined.groups)]]
         require_whole_strata(blocks[0], reader.layout.design)
     totals = _totals(findings, reader.family, reader.outcome)
-    return Survey(findings.census, reader, totals, blocks, complete, findings.ridden)
+    return Survey(findings.census, reader, totals, blocks, complete, findings.ride)
 
 
 def _find(
     design: Design, plan: Plan, most_terms: int | None, rider: Rider | None, batches: Iterator[Batch]
 ) -> Findings:
     encoder = Encoder(design, plan.family, sample_seed=None if plan.whole else _SEED, most_terms=most_terms)
-    sample, totals, ridden = Sample(plan), Totals(np.zeros(1)), Derivatives() if rider else None
+    sample, totals, ride = Sample(plan), Totals(np.zeros(1)), rider.start() if rider else None
     for batch in batches:
         block = encoder.encode(batch)
         sample = sample.added(block, batch.n_rows, encoder.census.sizes)
         if block.n:
             totals += _totals_of(block, plan.family, design.frequency)
-        if rider and ridden and block.n:
-            ridden = rider.added(ridden, block, encoder.census)
+        if ride and block.n and not ride.add(block, encoder.census):
+            ride = None
         del batch, block
-    return Findings(encoder.census, sample, totals, ridden)
+    return Findings(encoder.census, sample, totals, ride)
 
 
 def _totals_of(block: Block, family: Family, frequency: bool) -> Totals:

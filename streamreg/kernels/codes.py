@@ -4,6 +4,7 @@ import numpy as np
 
 from streamreg.arrays import Floats, Ints
 from streamreg.kernels.jit import helper, kernel
+from streamreg.kernels.pointers import word
 
 
 @helper
@@ -44,16 +45,35 @@ def deal(ids: Ints, position_bits: int, seed: int, folds: int, out: Ints) -> Non
         out[i] = order[ids[i] - first]
 
 
+@helper
+def _bytes_before(data: Ints, stop: int, count: int) -> np.uint64:
+    """Up to eight bytes as a number, with the first as the most significant."""
+    if stop >= 8 and count > 0:
+        mask = ~np.uint64(0) >> np.uint64(64 - 8 * count)
+        return np.uint64(word(np.int64(data.ctypes.data) + stop - 8) & mask)
+    value = np.uint64(0)
+    for k in range(stop - count, stop):
+        value = (value << np.uint64(8)) | np.uint64(data[k])
+    return value
+
+
 @kernel("u1[1] i4[1] u8[1]!")
 def hash_text(data: Ints, offsets: Ints, out: Ints) -> None:
-    """A 64-bit hash of each string."""
+    """A 64-bit hash of each string. Model files hold some, so it must not change."""
     for i in range(len(out)):
-        state, word = _salt(offsets[i + 1] - offsets[i]), np.uint64(0)
-        for k in range(offsets[i + 1] - offsets[i]):
-            word = (word << np.uint64(8)) | np.uint64(data[offsets[i] + k])
-            if k % 8 == 7:
-                state = _mix(state ^ word)
-        out[i] = _mix(state ^ word)
+        start, stop = offsets[i], offsets[i + 1]
+        state = _salt(stop - start)
+        for end in range(start + 8, stop + 1, 8):
+            state = _mix(state ^ _bytes_before(data, end, 8))
+        out[i] = _mix(state ^ _bytes_before(data, stop, min(stop - start, 8)))
+
+
+@kernel("u1[1] i8[1] i8 u8[1]!")
+def text_heads(data: Ints, offsets: Ints, skip: int, out: Ints) -> None:
+    """Numbers that sort as do the eight bytes of each string after the first `skip`."""
+    for i in range(len(out)):
+        count = min(offsets[i + 1] - offsets[i] - skip, 8)
+        out[i] = _bytes_before(data, offsets[i] + skip + count, count) << np.uint64(8 * (8 - count) % 64)
 
 
 @kernel("u8[1] u8[1]! i4[1]!")
@@ -108,24 +128,30 @@ def renumber(codes: Ints, lookup: Ints, out: Ints, slot: int) -> None:
 @kernel("i4[2] f8[2] i8[1] f8[2] f8[2]!")
 def add_level_effects(codes: Ints, values: Floats, starts: Ints, coef: Floats, eta: Floats) -> None:
     """eta[row] += value * coef[starts[slot] + code], for every slot. Each model is a column."""
+    if eta.shape[1] == 1 and not len(values):
+        for slot in range(len(starts)):
+            effects, linear = coef.reshape(coef.size)[starts[slot] :], eta.reshape(eta.size)
+            for i in range(len(codes)):
+                linear[i] += effects[np.uint32(codes[i, slot])]
+        return
     for i in range(len(codes)):
         for slot in range(len(starts)):
             value, level = values[i, slot] if len(values) else 1.0, np.uint64(starts[slot] + codes[i, slot])
-            if eta.shape[1] == 1:
-                eta[i, 0] += value * coef[level, 0]
-            else:
-                for model in range(eta.shape[1]):
-                    eta[i, model] += value * coef[level, model]
+            for model in range(eta.shape[1]):
+                eta[i, model] += value * coef[level, model]
 
 
 @kernel("i4[2] f8[2] i8[1] f8[2] f8[2]!")
 def add_level_slopes(codes: Ints, values: Floats, starts: Ints, slope: Floats, gradient: Floats) -> None:
     """The transpose of `add_level_effects`."""
+    if slope.shape[1] == 1 and not len(values):
+        for slot in range(len(starts)):
+            sums, slopes = gradient.reshape(gradient.size)[starts[slot] :], slope.reshape(slope.size)
+            for i in range(len(codes)):
+                sums[np.uint32(codes[i, slot])] += slopes[i]
+        return
     for i in range(len(codes)):
         for slot in range(len(starts)):
             value, level = values[i, slot] if len(values) else 1.0, np.uint64(starts[slot] + codes[i, slot])
-            if slope.shape[1] == 1:
-                gradient[level, 0] += value * slope[i, 0]
-            else:
-                for model in range(slope.shape[1]):
-                    gradient[level, model] += value * slope[i, model]
+            for model in range(slope.shape[1]):
+                gradient[level, model] += value * slope[i, model]

@@ -1,5 +1,6 @@
 """Lets a kernel reach any number of arrays through their addresses, with one signature and no copy."""
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -34,5 +35,16 @@ def _add_lanes(context: Any, target: Any, source: Any, scale: Any) -> Any:
     return types.void(types.int64, types.int64, types.float64), generate
 
 
+def _word(context: Any, address: Any) -> Any:
+    """The eight bytes at an address, with the first as the most significant."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
+        return builder.bswap(word) if sys.byteorder == "little" else word
+
+    return types.uint64(types.int64), generate
+
+
+word = intrinsic(_word)
 doubles = intrinsic(_doubles)
 add_lanes = intrinsic(_add_lanes)

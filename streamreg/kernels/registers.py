@@ -90,7 +90,7 @@ def _add_dots(context: Any, tile: Any, left: Any, right: Any, shape: Any, out: A
         v, (_, left, right, shape, out) = _Vectors(context, builder, tile.dtype), arguments
         height, stride, size = cgutils.unpack_tuple(builder, shape)
         zero, doubles = v.type(None), ir.VectorType(ir.DoubleType(), v.lanes)
-        every = list(itertools.product(range(DOT_BLOCK), repeat=2))
+        every = list(itertools.product(range(DOT_BLOCK), range(DOT_BLOCK)))
 
         def dots(pairs: list[tuple[int, int]], right: Any) -> Iterator[tuple[tuple[int, int], Any]]:
             def factors(step: Any) -> Any:

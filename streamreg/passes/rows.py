@@ -131,9 +131,9 @@ def require_whole_strata(block: Block, design: Design) -> None:
         )
 
 
-def lookups_for(census: Census, layout: Layout) -> list[Ints]:
+def lookups_for(census: Census, layout: Layout, as_reference: bool = False) -> list[Ints]:
     """For each slot, the layout's codes of the census's cells."""
-    return [layout.codes(slot, listed(cells)) for slot, cells in enumerate(census.cells)]
+    return [layout.codes(slot, listed(cells), as_reference) for slot, cells in enumerate(census.cells)]
 
 
 def recoded(blocks: Sequence[Block], census: Census, reader: Reader) -> list[Block]:

@@ -52,7 +52,8 @@ def first_free(result: Result) -> int:
 def term_index(result: Result) -> pd.Index[Any]:
     import pandas as pd
 
-    return pd.Index(result.layout.names, name="term")
+    index: pd.Index[Any] = pd.Index(result.layout.names_for_index(), name="term")
+    return index
 
 
 def flat_index(result: Result) -> pd.Index[Any]:

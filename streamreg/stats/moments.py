@@ -95,7 +95,7 @@ class Moments:
         cells = (
             [np.arange(n) for n in other.sizes]
             if cells is None
-            else [c[:n] for c, n in zip(cells, other.sizes)]
+            else [c[:n].astype(np.int64) for c, n in zip(cells, other.sizes)]
         )
         anchor, weight = self.anchor, self.weight + sign * other.weight
         if sign > 0 and weight > 0 and not np.array_equal(anchor, other.anchor):

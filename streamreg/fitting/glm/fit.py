@@ -26,5 +26,5 @@ def fit_glm(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Resul
             spec, found, None if found.complete else StreamedRows(scan, found.reader, runner), runner
         )
         if spec.penalty is None:
-            return fit_irls(problem, start, pilot.landed(problem, rider))
+            return fit_irls(problem, start, pilot.landed(problem))
         return fit_penalised(problem)

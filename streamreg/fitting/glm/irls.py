@@ -9,14 +9,19 @@ from streamreg.arrays import Floats
 from streamreg.design.tile import Frame
 from streamreg.errors import DataError
 from streamreg.fitting.aliasing import keep_aliased_zero, whitening
-from streamreg.fitting.glm.points import aliasing, fit_sample, gradient_at, gram_of, newton_for, point_at
+from streamreg.fitting.glm.points import aliasing, fit_sample, gram_of, newton_for, point_at, slope_at
 from streamreg.fitting.glm.problem import Problem, is_sound, unfinished
 from streamreg.fitting.glm.separation import check_levels, separated
 from streamreg.result import Quadratic, Result
-from streamreg.solvers.factor import Factor
-from streamreg.solvers.newton import Guide, Point, Solution
+from streamreg.solvers.factor import Factor, cholesky
+from streamreg.solvers.newton import Guide, Newton, Point, Solution
+from streamreg.solvers.secant import approach
 
 _ERROR_WORTH_WHITENING = 1e-7
+_WORTH_A_HEAD_START = 1_000_000  # Rows times coefficients.
+_DEAR_HESSIANS = 150  # Coefficients.
+_THINNING = 10
+_SETTLED = 1e-7  # Standard errors.
 
 
 def fit_irls(problem: Problem, start: Result | None, flown: Point | None = None) -> Result:
@@ -89,10 +94,28 @@ def _solve_in_memory(
     problem: Problem, first: Point, flat: Factor, given: Floats | None
 ) -> tuple[Solution, Factor, Floats]:
     newton, gram = newton_for(problem, problem.on_all, flat.kept), gram_of(problem, first)
-    if given is not None:
-        offered = newton.evaluate(_without_aliased(problem, given, flat, gram))
+    near = (
+        _head_start(problem, newton, first, flat)
+        if given is None
+        else _without_aliased(problem, given, flat, gram)
+    )
+    if near is not None:
+        offered = newton.evaluate(near)
         first = offered if offered.loss < first.loss else first
     return newton.solve(first, problem.step_limit - 1), flat, gram
+
+
+def _head_start(problem: Problem, newton: Newton, first: Point, flat: Factor) -> Floats | None:
+    """By cheaper steps than Newton's on all the rows: without Hessians, or on fewer rows."""
+    size = int(newton.free.sum())
+    if problem.family.grouped or size * problem.sample.n < _WORTH_A_HEAD_START:
+        return None
+    if size >= _DEAR_HESSIANS:
+        factor = flat if problem.family.canonical and problem.shape[0] == 1 else None
+        factor = factor or cholesky(first.hessian, free=newton.free)
+        return approach(partial(slope_at, problem), first, factor, _SETTLED**2 * newton.variance(first))
+    few = problem.thinned(_THINNING)
+    return fit_sample(few, point_at(few, few.on_sample, first.coef), flat.kept)
 
 
 def _solve_streamed(
@@ -134,7 +157,7 @@ def _guide(problem: Problem, point: Point) -> Guide:
     leverage = largest / np.maximum(np.diag(point.hessian) + 1e-300, largest)
     return Guide(
         partial(point_at, problem, problem.on_sample),
-        partial(gradient_at, problem, problem.on_sample),
+        lambda coef: slope_at(problem, coef)[1],
         leverage,
         total,
     )

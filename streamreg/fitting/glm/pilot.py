@@ -1,28 +1,30 @@
 """A rough fit to a few rows, so that the survey can also be the first pass of Newton's method.
 
-The rows are consecutive, since rows from all over the data cost nearly a pass to read. Where they are too
-few to be trusted, or unlike the rest, the fit starts from the survey's sample, and takes one more pass.
+Where they are too few to be trusted, or unlike the rest, the fit starts from the survey's sample instead.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from streamreg.arrays import Floats
-from streamreg.data.base import Batch, Scan
+from streamreg.data.base import Scan
 from streamreg.design.basis import translate
+from streamreg.design.block import Block
+from streamreg.design.census import Census
 from streamreg.design.design import Design
-from streamreg.errors import StreamregError
+from streamreg.design.layout import UNSEEN
 from streamreg.fitting.glm.points import aliasing, fit_sample, newton_for, point_at, point_of, request_at
 from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.separation import check_levels
-from streamreg.fitting.survey import Rider, budgets, survey_kept
+from streamreg.fitting.survey import Survey, budgets, piloted
+from streamreg.passes.rows import Reader, lookups_for
 from streamreg.passes.runner import Runner
 from streamreg.result import Spec
 from streamreg.solvers.factor import cholesky
 from streamreg.solvers.newton import Point
+from streamreg.stats.derivatives import Derivatives, Request
 
 _ROWS = 120_000
 _CELL_ROWS = 400  # The least for each level.
@@ -33,35 +35,46 @@ _MOST_ERROR = 0.2
 _NEAR = 0.4
 
 
-def launch(spec: Spec, design: Design, scan: Scan, runner: Runner) -> Rider | None:
-    """What the survey should take along."""
-    sampled, kept = budgets(design)
-    size = min(2 * sampled, _ROWS)
-    if spec.family.grouped or (scan.n_rows or 0) <= kept or (glimpse := scan.glimpse(size)) is None:
+@dataclass
+class Pilot:
+    """The request for the first pass and, within the survey, the answer so far."""
+
+    reader: Reader
+    request: Request
+    found: Derivatives = field(default_factory=Derivatives)
+
+    @property
+    def bytes(self) -> int:
+        return self.request.bytes
+
+    def start(self) -> "Pilot":
+        return replace(self)
+
+    def add(self, block: Block, census: Census) -> bool:
+        lookups = lookups_for(census, self.reader.layout)
+        if any((lookup == UNSEEN).any() for lookup in lookups):
+            return False
+        block = self.reader.recoded(block, lookups)
+        if block.y is None or np.isnan(block.y).any():
+            return False
+        self.found = self.found.merge(self.request.reduce(iter([block])))
+        return True
+
+    def merge(self, other: "Pilot", cells: object, sizes: object) -> "Pilot":
+        return replace(self, found=self.found.merge(other.found))
+
+
+def launch(spec: Spec, design: Design, scan: Scan, runner: Runner) -> Pilot | None:
+    if spec.family.grouped:
         return None
-    return runner.each(glimpse, partial(_fly, spec, design, size), "starting")[0]
+    return piloted(partial(_fit, spec), spec, design, scan, runner, min(2 * budgets(design)[0], _ROWS))
 
 
-def _fly(spec: Spec, design: Design, size: int, _: int, batches: Iterator[Batch]) -> Rider | None:
-    try:
-        found = survey_kept(spec, design, _enough(batches, size))
-        if any(counts.min() < _CELL_ROWS for counts in found.census.counts):
-            return None
-        problem = Problem(spec, found, None, Runner.within_task())
-        check_levels(problem, np.ones(problem.layout.size, bool))
-        with np.errstate(all="ignore"):
-            return _fit(problem)
-    except StreamregError:  # These rows may lack a class or a level. If all do, the survey says so.
+def _fit(spec: Spec, found: Survey) -> Pilot | None:
+    if any(counts.min() < _CELL_ROWS for counts in found.census.counts):
         return None
-
-
-def _enough(batches: Iterator[Batch], n_rows: int) -> Iterator[Batch]:
-    while n_rows > 0 and (batch := next(batches, None)) is not None:
-        n_rows -= batch.n_rows
-        yield batch
-
-
-def _fit(problem: Problem) -> Rider | None:
+    problem = Problem(spec, found, None, Runner.within_task())
+    check_levels(problem, np.ones(problem.layout.size, bool))
     few = problem.thinned(8)
     first = point_at(few, few.on_sample, few.flat_start().ravel())
     flat = aliasing(few, first)
@@ -78,7 +91,7 @@ def _fit(problem: Problem) -> Rider | None:
             coef = coef + step
             if _is_near(problem, point, step):
                 request = problem.with_null(request_at(problem, coef), streamed=True)
-                return Rider(problem.survey.reader, request)
+                return Pilot(problem.survey.reader, request)
     return None
 
 
@@ -87,13 +100,13 @@ def _is_near(problem: Problem, point: Point, step: Floats) -> bool:
     return bool(step @ point.hessian @ step < _NEAR**2 * total)
 
 
-def landed(problem: Problem, rider: Rider | None) -> Point | None:
+def landed(problem: Problem) -> Point | None:
     """The pilot's fit as all the rows measured it, in the problem's basis, if it is a good start."""
-    found, reader = problem.survey.ridden, problem.survey.reader
-    if rider is None or found is None or problem.rows.in_memory:
+    pilot, reader = problem.survey.ride, problem.survey.reader
+    if pilot is None or problem.rows.in_memory:
         return None
-    layout, request = rider.reader.layout, rider.request
-    if rider.reader.outcome != reader.outcome or layout.levels != reader.layout.levels:
+    layout, request, found = pilot.reader.layout, pilot.request, pilot.found
+    if pilot.reader.outcome != reader.outcome or layout.levels != reader.layout.levels:
         return None
     point, each = point_of(problem, request, found), np.eye(problem.shape[0])
     if not np.isfinite(point.loss + point.hessian.sum()):

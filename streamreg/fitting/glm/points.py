@@ -43,8 +43,10 @@ def point_at(problem: Problem, run: Run, coef: Floats) -> Point:
     return point_of(problem, request, run(request))
 
 
-def gradient_at(problem: Problem, run: Run, coef: Floats) -> Floats:
-    return run(Request(problem.scope, coef.reshape(1, *problem.shape))).gradient[ALL].ravel()
+def slope_at(problem: Problem, coef: Floats) -> tuple[float, Floats]:
+    """The loss on the sample, and its gradient."""
+    found = problem.on_sample(Request(problem.scope, coef.reshape(1, *problem.shape)))
+    return float(found.loss[ALL][0]), found.gradient[ALL].ravel()
 
 
 def newton_for(problem: Problem, run: Run, kept: Bools) -> Newton:

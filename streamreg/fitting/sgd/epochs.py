@@ -40,9 +40,10 @@ class Epochs:
         self._best_loss = trainer.found.totals.best_loss
         self._intercept, self._null = intercept, np.zeros(4)
 
-    def run(self, jobs: list[Job], coefs: list[Floats]) -> Trained:
+    def run(self, jobs: list[Job], coefs: list[Floats], flown: Sums | None = None) -> Trained:
+        """`flown` is the first pass, if the survey took it."""
         trainer = self.trainer
-        first = sums = self._measure(jobs, coefs, 0)
+        first = sums = self._measure(jobs, coefs, 0) if flown is None else self._noted(flown)
         penalties = {fold: trainer.objective.penalties(first, fold) for fold in _training_sets(jobs)}
         jobs = [replace(job, penalties=penalties[job.held_out]) for job in jobs]
         anchors = [trainer.anchor(job, coef, sums) for job, coef in zip(jobs, coefs)]
@@ -83,7 +84,11 @@ class Epochs:
             powers=done == 0 and trainer.objective.standardizes,
             null=self._intercept if self.null.needs_rows else None,
         )
-        total = sums.null - [self._best_loss, 0.0, 0.0]
+        return self._noted(sums)
+
+    def _noted(self, sums: Sums) -> Sums:
+        """Moves the null model on."""
+        trainer, total = self.trainer, sums.null - [self._best_loss, 0.0, 0.0]
         if trainer.memory is not None:
             at, loss, slope, bend = trainer.memory.null
             move = self._intercept - at

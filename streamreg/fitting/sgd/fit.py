@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from streamreg.data.base import Scan
 from streamreg.design.design import Design
 from streamreg.errors import OptionError
 from streamreg.fitting.curves import require_folds
+from streamreg.fitting.sgd import pilot
 from streamreg.fitting.sgd.answer import answer, checked
-from streamreg.fitting.sgd.epochs import Epochs
+from streamreg.fitting.sgd.epochs import Epochs, Trained
 from streamreg.fitting.sgd.null import Null
 from streamreg.fitting.sgd.trainer import Job, Trainer, places_of, sample_rows
 from streamreg.fitting.survey import survey
@@ -24,12 +26,16 @@ from streamreg.result import Result, Spec
 
 @limit_blas(1)  # Products round differently on several threads.
 def fit_sgd(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Result | None) -> Result:
-    found = survey(spec, design, scan, runner, limits.LEVELS, sample_rows(design))
+    rider = pilot.launch(spec, design, scan, runner) if start is None else None
+    found = survey(spec, design, scan, runner, limits.LEVELS, sample_rows(design), rider)
+    null = Null(design, spec.family, found.totals, found.census.weight)
+    if (flown := pilot.landed(spec, found, scan, runner)) is not None:
+        epochs = Epochs(flown.trainer, null, flown.intercept or 0.0)
+        return _finished(epochs, epochs.run([flown.job], [flown.coef], flown.sums))
     trainer = Trainer(spec, found, scan, runner)
     given = 0.0 if spec.penalty is None else spec.penalty.given
     points = POINTS if given is None else np.size(given)
     trainer.check_room(points)
-    null = Null(design, spec.family, found.totals, found.census.weight)
     intercepts = null.intercepts(trainer.sample.block)
     plain = trainer.plain(intercepts)
     if spec.cv is None:
@@ -50,7 +56,10 @@ def fit_sgd(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Resul
     begun = None if start is None else _coefficients_of(start, trainer)
     coefs = runner.map(paths, partial(_first_along, trainer, plain, begun))
     epochs = Epochs(trainer, null, float(intercepts[0]))
-    trained = epochs.run([job for path in paths for job in path], [coef for path in coefs for coef in path])
+    return _finished(epochs, epochs.run(list(chain(*paths)), list(chain(*coefs))))
+
+
+def _finished(epochs: Epochs, trained: Trained) -> Result:
     return checked(answer(epochs, trained), epochs, trained)
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamreg.arrays import Floats
-from streamreg.design.block import Block
+from streamreg.arrays import Floats, Ints
+from streamreg.design.block import NO_VALUES, Block
 from streamreg.design.encoder import Encoder
 from streamreg.design.tile import Frame, Tile
 from streamreg.families.base import Family, weighted_sum
 from streamreg.fitting.sgd.replay import bends
+from streamreg.kernels.codes import add_level_slopes
 from streamreg.passes.rows import Reader
 
 _MOST_EMPHASIS = 20.0
@@ -63,6 +64,18 @@ class Sums:
             self.drawn + other.drawn,
         )
 
+    def placed(self, places: Ints, size: int) -> "Sums":
+        """Over a frame of `size` rows, in which ours are added at their `places`."""
+        powers = {fold: placed(sums.T, places, size).T.copy() for fold, sums in self.powers.items()}
+        gradient, curvature = (placed(sums, places, size) for sums in (self.gradient, self.curvature))
+        return replace(self, gradient=gradient, curvature=curvature, powers=powers)
+
+
+def placed(values: Floats, places: Ints, size: int) -> Floats:
+    out, flat = np.zeros((size, *values.shape[1:])), np.ascontiguousarray(values).reshape(len(values), -1)
+    add_level_slopes(places[:, None], NO_VALUES, np.zeros(1, np.int64), flat, out.reshape(size, -1))
+    return out
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -76,17 +89,22 @@ class Measure:
     draw: Draw | None = None
 
     def reduce(self, blocks: Iterator[Block]) -> Sums:
-        shape, loss = self.spread.shape if self.derivatives else 0, np.zeros(self.spread.shape[2])
-        sums = Sums(loss, np.zeros(shape), np.zeros(shape), np.zeros(3), {}, {}, [])
-        size = self.frame.tile_rows(self.spread[0].size if len(self.spread) else 1)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for block in blocks:
-                for fold, part in block.by_fold():
-                    for piece in part.pieces(size):
-                        self._add(sums, fold, Tile(piece, self.frame))
-                block = part = piece = None  # type: ignore[assignment]
+        sums = self.zeros()
+        for block in blocks:
+            self.add(sums, block)
+            del block
         sums.drawn = [Block.join(sums.drawn)] if sums.drawn else []
         return sums
+
+    def zeros(self) -> Sums:
+        shape, loss = self.spread.shape if self.derivatives else 0, np.zeros(self.spread.shape[2])
+        return Sums(loss, np.zeros(shape), np.zeros(shape), np.zeros(3), {}, {}, [])
+
+    def add(self, sums: Sums, block: Block) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            for fold, part in block.by_fold():
+                for piece in part.pieces(self.frame.tile_rows(self.spread[0].size)):
+                    self._add(sums, fold, Tile(piece, self.frame))
 
     def _add(self, sums: Sums, fold: int, tile: Tile) -> None:
         block, eta = tile.block, tile.linear(self.spread)

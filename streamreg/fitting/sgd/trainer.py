@@ -73,12 +73,12 @@ class Trainer:
         self,
         spec: Spec,
         found: Survey,
-        scan: Scan,
+        scan: Scan | None,
         runner: Runner,
         memory: Memory | None = None,
         census: Census | None = None,
     ) -> None:
-        """An update has a `memory` of the old rows, and the `census` of old and new."""
+        """A pilot has no `scan`. An update has a `memory` of the old rows, and the `census` of all."""
         assert isinstance(spec.solver, SGD) and isinstance(spec.penalty, ElasticNet | None)
         self.spec, self.solver, self.family, self.found = spec, spec.solver, spec.family, found
         self.scan, self.runner, self.memory = scan, runner, memory
@@ -152,7 +152,7 @@ class Trainer:
         return self.rows(reader).run(measure.reduce, Sums.merge, label, 2 * self._bytes(len(coefs)))
 
     def rows(self, reader: Reader) -> Rows:
-        if not self.found.complete:
+        if self.scan is not None and not self.found.complete:
             return StreamedRows(self.scan, reader, self.runner)
         if not isinstance(reader, DrawingReader):
             return KeptRows(self.blocks, self.runner)
