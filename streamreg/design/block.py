@@ -133,15 +133,23 @@ class Block:
         return Block(numbers, *parts)
 
     @staticmethod
-    def join(blocks: Sequence["Block"]) -> "Block":
-        if len(blocks) == 1:
+    def join(blocks: Sequence["Block"], places: Ints | None = None) -> "Block":
+        """The rows in order or, if given, at these `places`."""
+        if len(blocks) == 1 and places is None:
             return blocks[0]
-        numbers = np.hstack([block.numbers.matrix(np.arange(block.n)) for block in blocks])
+        bounds = np.cumsum([0, *(block.n for block in blocks)])
+        order, numbers = np.arange(bounds[-1]), np.empty((len(blocks[0].numbers), bounds[-1]))
+        for block, rows in zip(blocks, np.split(order if places is None else places, bounds[1:-1])):
+            kernels.scatter(block.numbers.addresses, rows, numbers)
         others = zip(*(block._parts() for block in blocks))
         joined: list[Any] = [
             None if any(p is None for p in parts) else np.concatenate(parts) for parts in others
         ]
-        return Block(Columns.of_matrix(numbers), *joined)
+        whole = Block(Columns.of_matrix(numbers), *joined)
+        if places is None:
+            return whole
+        order[places] = order.copy()
+        return whole._taken(whole.numbers, order)
 
     def renumbered(self, lookups: Sequence[Ints]) -> "Block":
         """With each slot's codes looked up."""

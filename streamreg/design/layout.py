@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,6 @@ from streamreg.design.design import Design
 from streamreg.design.formula import Term, Variable
 from streamreg.design.texts import MANY, TextNumbers, Texts, listed
 from streamreg.errors import DataError, LimitError
-from streamreg.options import settle
 
 UNSEEN = -1
 
@@ -27,9 +26,8 @@ UNSEEN = -1
 class Levels:
     """A factor's levels, the reference first. Those too rare for a column share one more, at the end."""
 
-    kept: tuple[Any, ...]
+    kept: tuple[Any, ...] | Texts
     pooled: tuple[Any, ...] = ()
-    texts: Texts | None = field(default=None, init=False, compare=False, repr=False)  # If made from them.
 
     def __len__(self) -> int:
         return len(self.kept) + bool(self.pooled)
@@ -39,18 +37,19 @@ class Levels:
         return dict(zip(self.kept, itertools.count())) | dict.fromkeys(self.pooled, len(self.kept))
 
     @cached_property
-    def text_ranks(self) -> tuple[TextNumbers, Ints]:
-        """As `ranks`, for the levels that are strings: their numbers, and the rank of each number."""
-        if self.texts is not None:
-            return TextNumbers(self.texts), np.arange(len(self.texts))
+    def _text_ranks(self) -> tuple[TextNumbers, Ints | None]:
+        """The levels that are strings; and the rank of each of their numbers and of -1, if those differ."""
+        if isinstance(self.kept, Texts):
+            return TextNumbers(self.kept), None
         ranks = {level: rank for level, rank in self.ranks.items() if isinstance(level, str)}
-        return TextNumbers(Texts.of(ranks)), np.fromiter(ranks.values(), np.int64, len(ranks))
+        return TextNumbers(Texts.of(ranks)), np.array([*ranks.values(), UNSEEN], np.int32)
 
-    @staticmethod
-    def of_texts(texts: Texts) -> "Levels":
-        levels = Levels(tuple(texts))
-        settle(levels, texts=texts)
-        return levels
+    def find(self, found: Sequence[Any]) -> Ints:
+        """Each one's rank, or UNSEEN."""
+        if not isinstance(found, Texts):
+            return np.fromiter(map(self.ranks.get, found, itertools.repeat(UNSEEN)), np.int32, len(found))
+        texts, ranks = self._text_ranks
+        return texts.find(found) if ranks is None else ranks.take(texts.find(found))
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,11 @@ class Layout:
     def codes(self, slot: int, cells: Sequence[Cell], as_reference: bool = False) -> Ints:
         """The code of each cell. One with a level that the fit never saw is UNSEEN, unless `as_reference`."""
         term = self.design.slots[slot]
-        parts = [cells] if len(term.factors) == 1 else list(zip(*cells)) or [()] * len(term.factors)
+        if len(term.factors) == 1:
+            ranks = self.ranks(term.factors[0], cells)
+            ranks = np.maximum(ranks, 0) if as_reference else ranks
+            return ranks + (ranks != UNSEEN) if term.full[0] else ranks
+        parts = list(zip(*cells)) or [()] * len(term.factors)
         column, stride = np.zeros(len(cells), np.int64), 1
         absent, unseen = np.zeros(len(cells), bool), np.zeros(len(cells), bool)
         for factor, full, width, part in zip(term.factors, term.full, self.shape(term), parts):
@@ -110,12 +113,10 @@ class Layout:
 
     def ranks(self, factor: Variable, found: Sequence[Any]) -> Ints:
         levels = self.levels[factor.name]
-        other = (len(levels.kept) if levels.pooled else 0) if factor.min_count else UNSEEN
-        if isinstance(found, Texts):
-            texts, ranks = levels.text_ranks
-            numbers = texts.find(found)
-            return np.where(numbers < 0, other, ranks[numbers] if len(ranks) else other)
-        return np.fromiter(map(levels.ranks.get, found, itertools.repeat(other)), np.int64, len(found))
+        ranks = levels.find(found)
+        if factor.min_count:
+            ranks[ranks == UNSEEN] = len(levels.kept) if levels.pooled else 0
+        return ranks
 
     def places(self, census: Census | None = None) -> list[Ints]:
         """The model's column for each row of a statistic, or -1: first for the constant and the numbers, then
@@ -126,7 +127,7 @@ class Layout:
             if census is not None:
                 codes = self.codes(slot, listed(census.cells[slot]))
                 codes[census.counts[slot] <= 0] = 0
-            places.append(np.where(codes > 0, span.start + codes - 1, -1))
+            places.append(np.where(codes > 0, codes + np.int64(span.start - 1), -1))
         return places
 
     @cached_property
@@ -135,7 +136,7 @@ class Layout:
 
     def names_for_index(self) -> Any:
         """The `names`, kept in Arrow if they are many: Python strings would cost as much as the fit."""
-        if self.size < MANY or not any(levels.texts for levels in self.levels.values()):
+        if self.size < MANY or not any(isinstance(levels.kept, Texts) for levels in self.levels.values()):
             return self.names
         parts = [part if isinstance(part, Texts) else Texts.of(part) for part in self._names_by_term()]
         if not np.diff(np.sort(np.concatenate([part.keys for part in parts]))).all():
@@ -151,7 +152,7 @@ class Layout:
 
     def _names(self, factor: Variable, full: bool) -> Sequence[str]:
         prefix = f"{factor.name}[" if full else f"{factor.name}[T."
-        if (texts := self.levels[factor.name].texts) is not None:
+        if isinstance(texts := self.levels[factor.name].kept, Texts):
             return texts.between(prefix, "]", skip=int(not full))
         return [f"{prefix}{label}]" for label in self.labels(factor)[not full :]]
 
@@ -235,7 +236,7 @@ def _levels(design: Design, census: Census, factor: Variable) -> Levels:
         used = census.counts[slot] > 0
         texts = cells.texts if used.all() else cells.texts.take(np.flatnonzero(used))
         check_dotted(design, factor, len(texts))
-        return Levels.of_texts(texts.sorted())
+        return Levels(texts.sorted())
     counts = _level_counts(design, census, factor)
     check_dotted(design, factor, len(counts))
     order = [level for level in census.orders.get(factor.name, ()) if level in counts]

@@ -1,6 +1,6 @@
 """Many text levels, kept in Arrow and matched by their 64-bit hashes, so that none becomes a Python object.
 
-Both classes read as their plain counterparts do, a list and a dict.
+Both classes read as their plain counterparts do, a tuple and a dict.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from streamreg.kernels.codes import text_heads
 MANY = 2048  # Below this, a dict is as quick.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Texts(Sequence[str]):
     """Strings, and their hashes."""
 
@@ -38,7 +38,13 @@ class Texts(Sequence[str]):
         return len(self.keys)
 
     def __getitem__(self, place: Any) -> Any:
-        return self.strings[int(place)].as_py()
+        found = self.strings[place] if isinstance(place, slice) else self.strings[int(place)]
+        return tuple(found.to_pylist()) if isinstance(place, slice) else found.as_py()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Texts):
+            return np.array_equal(self.keys, other.keys)
+        return tuple(self) == other
 
     def __iter__(self) -> Iterator[str]:
         strings: list[str] = self.strings.to_numpy(zero_copy_only=False).tolist()
@@ -56,9 +62,7 @@ class Texts(Sequence[str]):
         Numbers sort many times faster than strings, so only those whose first bytes tie are compared.
         """
         strings, heads = self.strings.cast(pa.large_string()), np.empty(len(self), np.uint64)
-        low, high = ((end.as_py() or "").encode() for end in pc.min_max(strings).values())
-        shared = next((n for n, (a, b) in enumerate(zip(low, high)) if a != b), len(low))
-        text_heads(*text_buffers(strings, np.int64), shared, heads)
+        text_heads(*text_buffers(strings, np.int64), heads)
         order = np.argsort(heads)
         repeats = np.flatnonzero(np.diff(heads.take(order)) == 0)
         tied = np.union1d(repeats, repeats + 1)
@@ -106,8 +110,8 @@ class TextNumbers(Mapping[Any, int]):
         return twin
 
     def _table_for(self, count: int) -> Ints:
-        if len(self._table) <= 2 * count:
-            table = np.zeros(2 << (count + count // 2).bit_length(), np.int32)
+        if 3 * len(self._table) <= 4 * count:
+            table = np.zeros(2 << (count + count // 4).bit_length(), np.int32)
             kernels.insert(table, self._keys[: len(self)])
             self._table = table
         return self._table

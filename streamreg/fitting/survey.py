@@ -10,6 +10,7 @@ import numpy as np
 from streamreg import limits
 from streamreg.arrays import Floats, Ints
 from streamreg.data.base import Batch, Scan
+from streamreg.data.batches import head
 from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.design import Design
@@ -19,7 +20,7 @@ from streamreg.errors import StreamregError
 from streamreg.families.base import Family, Outcome, weighted_sum
 from streamreg.families.labels import numbers_for
 from streamreg.fitting.preparation import centres, require_rows
-from streamreg.passes.rows import Reader, recoded, require_whole_strata
+from streamreg.passes.rows import Reader, lookups_for, require_whole_strata
 from streamreg.passes.runner import Runner
 from streamreg.result import Spec, Totals
 from streamreg.stats.moments import typical
@@ -74,6 +75,7 @@ class Survey:
     blocks: list[Block]  # A sample, weighted to stand for all the rows; strata are whole and consecutive.
     complete: bool  # The sample is all the rows.
     ride: Any = None  # Of the rider, unless it gave up.
+    lookups: Sequence[Ints] = ()  # From the cells of the ride to the codes of the layout.
 
 
 def survey(
@@ -93,7 +95,7 @@ def piloted(
     fit: Callable[[Survey], R | None], spec: Spec, design: Design, scan: Scan, runner: Runner, n_rows: int,
     most_terms: int | None = None,
 ) -> R | None:  # fmt: skip
-    """What `fit` makes of about `n_rows` from the middle of large data, in a task of its own.
+    """What `fit` makes of up to `n_rows` from the middle of large data, in a task of its own.
 
     They are consecutive, since rows from all over the data cost nearly a pass to read.
     """
@@ -117,8 +119,8 @@ def _pilot(
 
 def _enough(batches: Iterator[Batch], n_rows: int) -> Iterator[Batch]:
     while n_rows > 0 and (batch := next(batches, None)) is not None:
+        yield head(batch, n_rows)
         n_rows -= batch.n_rows
-        yield batch
 
 
 def _concluded(spec: Spec, design: Design, findings: Findings, most_terms: int | None = None) -> Survey:
@@ -167,7 +169,8 @@ def find(
 
 def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete: bool) -> Survey:
     """`blocks` are the findings' weighted sample."""
-    blocks = recoded(blocks, findings.census, reader)
+    lookups = lookups_for(findings.census, reader.layout)
+    blocks = [reader.recoded(block, lookups) for block in blocks]
     if reader.family.grouped:
         joined = Block.join(blocks)
         assert joined.groups is not None
@@ -175,7 +178,7 @@ def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete
         blocks = [joined if in_order else joined[np.argsort(joined.groups)]]
         require_whole_strata(blocks[0], reader.layout.design)
     totals = _totals(findings, reader.family, reader.outcome)
-    return Survey(findings.census, reader, totals, blocks, complete, findings.ride)
+    return Survey(findings.census, reader, totals, blocks, complete, findings.ride, lookups)
 
 
 def _find(

@@ -68,9 +68,14 @@ def hash_text(data: Ints, offsets: Ints, out: Ints) -> None:
         out[i] = _mix(state ^ _bytes_before(data, stop, min(stop - start, 8)))
 
 
-@kernel("u1[1] i8[1] i8 u8[1]!")
-def text_heads(data: Ints, offsets: Ints, skip: int, out: Ints) -> None:
-    """Numbers that sort as do the eight bytes of each string after the first `skip`."""
+@kernel("u1[1] i8[1] u8[1]!")
+def text_heads(data: Ints, offsets: Ints, out: Ints) -> None:
+    """Numbers that sort as do the eight bytes of each string after those that all of them share."""
+    skip = len(data)
+    for i in range(len(out)):
+        most, skip = min(skip, offsets[i + 1] - offsets[i]), 0
+        while skip < most and data[offsets[i] + skip] == data[offsets[0] + skip]:
+            skip += 1
     for i in range(len(out)):
         count = min(offsets[i + 1] - offsets[i] - skip, 8)
         out[i] = _bytes_before(data, offsets[i] + skip + count, count) << np.uint64(8 * (8 - count) % 64)

@@ -72,10 +72,10 @@ def _add_mirrored(gram: Floats, sums: Floats) -> None:
             for i in range(max(strip, j), min(strip + _STRIP, p), DOT_BLOCK):
                 block = sums[_block_number(i, j)]
                 for a in range(min(DOT_BLOCK, p - i)):
-                    for b in range(min(DOT_BLOCK, p - j)):
+                    for b in range(min(DOT_BLOCK, i + a + 1 - j)):
                         row, column = np.uint64(i + a), np.uint64(j + b)
                         gram[row, column] += block[a, b]
-                        if i != j:
+                        if row != column:
                             gram[column, row] += block[a, b]
 
 

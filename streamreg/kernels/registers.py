@@ -83,7 +83,7 @@ def _add_dots(context: Any, tile: Any, left: Any, right: Any, shape: Any, out: A
     """out[4 i + j] += the dot product of rows i from `left` and j from `right`, for i and j below 4.
 
     Rows have the type of `tile`, and `out` is float64. The `shape` is the number of rows from `left` that
-    matter, the stride of rows, and their size: a multiple of 64.
+    matter, the stride of rows, and their size: a multiple of 64. If `left` is `right`, j stops at i.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -105,7 +105,6 @@ def _add_dots(context: Any, tile: Any, left: Any, right: Any, shape: Any, out: A
         def add(pairs: list[tuple[int, int]], right: Any) -> None:
             parts = [pairs] if v.roomy or len(pairs) <= 12 else [pairs[:8], pairs[8:]]
             found = {pair: total for part in parts for pair, total in dots(part, right)}
-            found |= {(j, i): total for (i, j), total in found.items() if right is left}
             for number, total in enumerate(v.totals([found.get(pair, zero) for pair in every])):
                 address = v.at(out, 8 * v.lanes, number)
                 held = builder.load(builder.inttoptr(address, doubles.as_pointer()), align=8)

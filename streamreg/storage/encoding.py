@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamreg.data.where import to_expression
+from streamreg.design.texts import Texts
 from streamreg.errors import ModelFileError
 from streamreg.storage.records import field_types, records
 
@@ -38,6 +39,8 @@ class Encoding:
             return str.__str__(value)
         if isinstance(value, Mapping):
             return {"keys": self.value(list(value)), "values": self.value(list(value.values()))}
+        if isinstance(value, Texts):
+            return list(value)
         if isinstance(value, list | tuple):
             return value if set(map(type, value)) <= AS_THEY_ARE else [self.value(one) for one in value]
         raise ModelFileError(f"a {type(value).__name__} is not plain data")

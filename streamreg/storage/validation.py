@@ -99,7 +99,7 @@ def _check_layout(layout: Layout) -> None:
     require(set(layout.levels) == {factor.name for factor in design.factors}, "the factors have no levels")
     for factor in design.factors:
         levels = layout.levels[factor.name]
-        listed = levels.kept + levels.pooled
+        listed = (*levels.kept, *levels.pooled)
         _check_levels(factor, listed)
         require(0 < len(listed) == len(levels.ranks), "a factor's levels are not distinct")
     _finite("the centre", layout.centre, len(design.dense))

@@ -43,3 +43,25 @@ def test_fits_updates_and_predictions_agree(term, write, monkeypatch, tmp_path):
     for found, wanted in zip(outcome(), expected):
         np.testing.assert_allclose(found, wanted, rtol=1e-10)
         assert list(getattr(found, "index", [])) == list(getattr(wanted, "index", []))
+
+
+def test_repeats_share_a_number_and_copies_stay_apart():
+    known, numbers = numbered({}, Texts.of(["b", "a", "b", "", "a"]))
+    twin = known.copy()
+    assert numbers.tolist() == [0, 1, 0, 2, 1]
+    assert known.add(Texts.of(["c", "a"])).tolist() == twin.add(Texts.of(["d", "a"])).tolist() == [3, 1]
+    assert list(known) == ["b", "a", "", "c"] and list(twin) == ["b", "a", "", "d"]
+
+
+@pytest.mark.parametrize("prefix", ["", "https://example.org/"])
+def test_sorting_agrees_with_python(prefix):
+    rng, letters = np.random.default_rng(1), ["a", "b", "\0", "é", "😀"]
+    texts = list({prefix + "".join(letters[k] for k in rng.choice(5, n % 14)) for n in range(4000)})
+    assert list(Texts.of(texts).sorted()) == sorted(texts)
+
+
+def test_a_level_spelled_like_another_term_among_many():
+    levels = [f"v{k}" for k in range(5000)]
+    rows = pa.table({"g": levels * 2, "g[T.v7]": np.arange(10_000.0), "y": np.arange(10_000.0) % 7})
+    names = sr.fit("y ~ `g[T.v7]` + g", rows, solver=sr.SGD(epochs=1)).coef.index
+    assert names.is_unique and "g[T.v7]#2" in names

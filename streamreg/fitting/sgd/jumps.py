@@ -47,7 +47,8 @@ def jumped(
 
 def _step(coef: Floats, slope: Floats, bend: Floats, l1: Floats) -> Floats:
     pull = coef * bend - slope
-    pull -= np.clip(pull, -l1, l1)
+    if l1.any():
+        pull -= np.clip(pull, -l1, l1)
     return np.divide(pull, bend, out=coef.copy(), where=bend > 0) - coef
 
 

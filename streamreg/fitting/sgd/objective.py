@@ -1,6 +1,6 @@
 """The penalty of each model that is trained: one for each training set and alpha."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,11 +21,17 @@ class Penalties:
     l1: Floats
     l2: Floats
     constant: Floats  # 1 for the numbers that do not vary, which a penalised model leaves at zero.
+    _last: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)
 
     def at(self, alpha: float) -> tuple[Floats, Floats]:
+        """The weights of the lasso and of the ridge."""
         if alpha == np.inf:
             return HELD * np.maximum(self.l1 + self.l2 > 0, self.constant), np.zeros_like(self.l2)
-        return alpha * self.l1 + HELD * self.constant, alpha * self.l2
+        if (found := self._last.get(alpha)) is None:
+            found = alpha * self.l1 + HELD * self.constant, alpha * self.l2
+            self._last.clear()
+            self._last[alpha] = found
+        return found
 
 
 @dataclass(frozen=True)

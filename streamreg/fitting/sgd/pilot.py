@@ -19,15 +19,15 @@ from streamreg.design.design import Design
 from streamreg.design.texts import listed
 from streamreg.design.tile import Frame
 from streamreg.fitting.sgd.null import Null
-from streamreg.fitting.sgd.sums import Measure, Sums, placed
+from streamreg.fitting.sgd.sums import Measure, Sums, gathered
 from streamreg.fitting.sgd.trainer import Job, Trainer, balanced, sample_rows
-from streamreg.fitting.survey import Survey, piloted
+from streamreg.fitting.survey import Survey, budgets, piloted
 from streamreg.options import SGD
 from streamreg.passes.rows import Reader, lookups_for
 from streamreg.passes.runner import Runner
 from streamreg.result import Spec
 
-_ROWS = 100_000
+_ROWS = 50_000
 _MOST_GAIN = 2e-3  # Of the loss, by any one coefficient. More shows that the rows were unlike the rest.
 
 
@@ -61,17 +61,19 @@ class Ride:
         for slot, (start, known) in enumerate(zip(self.measure.frame.starts, self.sizes)):
             codes = reader.layout.codes(slot, listed(census.cells[slot], known), as_reference=True)
             self.measure.spread[start + known :][: len(codes)] = model.spread[
-                model.frame.starts[slot] + codes
-            ]
+                model.frame.starts[slot] :
+            ].take(codes, axis=0)
         self.sizes = census.sizes
         self.measure.add(self.sums, block)
         return True
 
     def _grow(self, sizes: Sequence[int]) -> None:
         frame = self.measure.frame.resized(sizes)
-        places, size = self.places(frame), len(frame.columns)
-        self.sums = self.sums.placed(places, size)
-        self.measure = replace(self.measure, frame=frame, spread=placed(self.measure.spread, places, size))
+        places = [self.places(frame)]
+        self.sums = Sums.gathered([self.sums], places, frame)
+        self.measure = replace(
+            self.measure, frame=frame, spread=gathered([self.measure.spread], places, frame)
+        )
 
     def places(self, frame: Frame, cells: Sequence[Ints] | None = None) -> Ints:
         """Each of our rows in another frame, which numbers our cells so. Spare rows hold only zeros."""
@@ -85,8 +87,7 @@ class Ride:
 
     def merge(self, other: "Ride", cells: Sequence[Ints], sizes: Sequence[int]) -> "Ride":
         frame = self.measure.frame.resized(sizes)
-        sums = self.sums.placed(self.places(frame), len(frame.columns))
-        sums = sums.merge(other.sums.placed(other.places(frame, cells), len(frame.columns)))
+        sums = Sums.gathered([self.sums, other.sums], [self.places(frame), other.places(frame, cells)], frame)
         return Ride(self.pilot, replace(self.pilot.measure, frame=frame), sums, list(sizes))
 
 
@@ -94,9 +95,8 @@ def launch(spec: Spec, design: Design, scan: Scan, runner: Runner) -> Pilot | No
     assert isinstance(spec.solver, SGD)
     if spec.cv is not None or spec.solver.learning_rate or spec.solver.batch_size:
         return None
-    return piloted(
-        partial(_fit, spec), spec, design, scan, runner, min(sample_rows(design), _ROWS), limits.LEVELS
-    )
+    n_rows = min(sample_rows(design), budgets(design)[0], _ROWS)
+    return piloted(partial(_fit, spec), spec, design, scan, runner, n_rows, limits.LEVELS)
 
 
 def _fit(spec: Spec, found: Survey) -> Pilot:
@@ -132,14 +132,19 @@ def landed(spec: Spec, found: Survey, scan: Scan, runner: Runner) -> Flown | Non
     trainer = Trainer(spec, replace(found, reader=replace(found.reader, layout=layout)), scan, runner)
     trainer.check_room(1)
     frame, model = trainer.frame, ride.pilot.measure
-    places = ride.places(frame, lookups_for(found.census, layout))
+    places = ride.places(frame, found.lookups)
     known = ride.places(model.frame, lookups_for(found.census, ride.pilot.reader.layout, as_reference=True))
-    effects, coef = model.spread[known, :, 0], np.zeros((len(frame.columns), trainer.predictors))
+    effects, coef = (
+        model.spread[:, :, 0].take(known, axis=0),
+        np.zeros((len(frame.columns), trainer.predictors)),
+    )
     coef[places] = effects
     coef[frame.columns < 0] = 0.0
-    if not np.array_equal(coef[places], effects):  # Another reference level, or other levels pooled.
+    if not np.array_equal(
+        coef.take(places, axis=0), effects
+    ):  # Another reference level, or other levels pooled.
         return None
-    sums = ride.sums.placed(places, len(coef))
+    sums = Sums.gathered([ride.sums], [places], frame)
     job = _job(trainer, sums)
     anchor = trainer.anchor(job, coef, sums)
     slope = anchor.gradient - balanced(coef, anchor.gradient, *job.penalties.at(job.alpha))

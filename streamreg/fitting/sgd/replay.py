@@ -12,6 +12,7 @@ from streamreg.design.tile import Frame, Tile
 from streamreg.families.base import Family
 from streamreg.kernels import codes as code_kernels
 from streamreg.kernels import sgd as kernels
+from streamreg.kernels.gram import add_dense
 
 # The core's size over all predictors: numbers may fill the first, and levels top it up to the second.
 _CORE = 1024
@@ -32,8 +33,7 @@ class Replay:
         rng: np.random.Generator,
         core_levels: Ints | None = None,
     ) -> None:
-        block = Block.join(blocks)
-        block = block[rng.permutation(block.n)]
+        block = Block.join(blocks, rng.permutation(sum(block.n for block in blocks)))
         weights = np.ones(block.n) if block.weights is None else block.weights
         self.block = replace(block, numbers=Columns.of([], block.n), weights=weights)
         self.tile = Tile(self.block, frame, Tile(block, frame).x)
@@ -99,10 +99,9 @@ class Replay:
 
     def _gram(self, weights: Floats) -> Floats:
         x, gram = self.x[: self.core], np.zeros((self.core, self.core))
-        step = max(2**17 // max(len(x), 1), 256)
-        for start in range(0, self.n, step):
-            scaled = x[:, start : start + step] * np.sqrt(weights[start : start + step])
-            gram[: len(x), : len(x)] += scaled @ scaled.T
+        numbers, sums = Columns.of_matrix(x), np.zeros((1, len(x) + 1, len(x) + 1))
+        add_dense(numbers.addresses, self.n, np.zeros(len(x)), weights[None], sums)
+        gram[: len(x), : len(x)] = sums[0, 1:, 1:]
         if self.core > len(x):
             kernels.add_level_products(x, self.codes, self.block.slot_values, weights, gram)
             gram[: len(x), len(x) :] = gram[len(x) :, : len(x)].T

@@ -1,12 +1,13 @@
 """The pass of an epoch: every model's loss, gradient and curvature, and a fresh draw of rows to step on."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamreg.arrays import Floats, Ints
-from streamreg.design.block import NO_VALUES, Block
+from streamreg.design.block import NO_VALUES, NONE, Block
 from streamreg.design.encoder import Encoder
 from streamreg.design.tile import Frame, Tile
 from streamreg.families.base import Family, weighted_sum
@@ -64,16 +65,24 @@ class Sums:
             self.drawn + other.drawn,
         )
 
-    def placed(self, places: Ints, size: int) -> "Sums":
-        """Over a frame of `size` rows, in which ours are added at their `places`."""
-        powers = {fold: placed(sums.T, places, size).T.copy() for fold, sums in self.powers.items()}
-        gradient, curvature = (placed(sums, places, size) for sums in (self.gradient, self.curvature))
-        return replace(self, gradient=gradient, curvature=curvature, powers=powers)
+    @staticmethod
+    def gathered(parts: Sequence["Sums"], places: Sequence[Ints], frame: Frame) -> "Sums":
+        """The total of sums without folds, whose rows lie at their `places` in the frame."""
+        total = functools.reduce(
+            Sums.merge, (replace(p, gradient=NONE, curvature=NONE, powers={}) for p in parts)
+        )
+        total.gradient = gathered([part.gradient for part in parts], places, frame)
+        total.curvature = gathered([part.curvature for part in parts], places, frame)
+        if powers := [(part.powers[0].T, rows) for part, rows in zip(parts, places) if part.powers]:
+            total.powers = {0: gathered([p for p, _ in powers], [r for _, r in powers], frame).T.copy()}
+        return total
 
 
-def placed(values: Floats, places: Ints, size: int) -> Floats:
-    out, flat = np.zeros((size, *values.shape[1:])), np.ascontiguousarray(values).reshape(len(values), -1)
-    add_level_slopes(places[:, None], NO_VALUES, np.zeros(1, np.int64), flat, out.reshape(size, -1))
+def gathered(parts: Sequence[Floats], places: Sequence[Ints], frame: Frame) -> Floats:
+    out = np.zeros((len(frame.columns), *parts[0].shape[1:]))
+    for part, rows in zip(parts, places):
+        flat = np.ascontiguousarray(part).reshape(len(part), -1)
+        add_level_slopes(rows[:, None], NO_VALUES, np.zeros(1, np.int64), flat, out.reshape(len(out), -1))
     return out
 
 

@@ -290,7 +290,8 @@ def _moved(coef: Floats, descent: Descent) -> Floats:
 def balanced(coef: Floats, gradient: Floats, l1: Floats, l2: Floats) -> Floats:
     """The nearest gradient of the loss under which `coef` is the optimum."""
     l1, l2 = l1[:, None], l2[:, None]
-    return np.where(coef == 0, np.clip(gradient, -l1, l1), -l1 * np.sign(coef) - l2 * coef)
+    lasso = np.where(coef == 0, np.clip(gradient, -l1, l1), -l1 * np.sign(coef)) if l1.any() else 0.0
+    return np.asarray(lasso - l2 * coef)
 
 
 def places_of(names: Sequence[str], layout: Layout, frame: Frame) -> Ints:
