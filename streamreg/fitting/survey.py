@@ -218,9 +218,9 @@ def _totals(findings: Findings, family: Family, outcome: Outcome) -> Totals:
 
 
 def _mean(blocks: Sequence[Block]) -> Floats:
-    """Of a few thousand rows, which is near enough; exactly the value of a constant column."""
+    """Of a thousand rows, which is near enough; exactly the value of a constant column."""
     blocks = [block for block in blocks if block.n]
-    step = 1 + sum(block.n for block in blocks) // 4096
+    step = 1 + sum(block.n for block in blocks) // 1024
     rows = Block.join([block[np.arange(0, block.n, step)] for block in blocks])
     anchor = typical(rows.numbers)
     sums = weighted_sum(rows.numbers.centred(anchor).T, rows)

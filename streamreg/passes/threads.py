@@ -13,7 +13,7 @@ from streamreg.data.base import Chunk
 from streamreg.passes.tasks import Cancelled, Site
 
 # From this many columns, the solvers between passes may use all of BLAS's threads.
-BLAS_COLUMNS = 256
+BLAS_COLUMNS = 1500
 POLL = 0.2  # Seconds between looks for an interrupt.
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streamreg.kernels.pointers import LANES
 # Many columns are summed in shares of the rows. They, and so the rounding, are the same on any machine.
 _SHARED_FROM = 256
 _SHARES = 8
-_SHARE_ROWS = 1000
+_SHARE_ROWS = 3000
 _SHARES_BYTES = 2**25
 
 
@@ -101,10 +101,12 @@ class Moments:
         if sign > 0 and weight > 0 and not np.array_equal(anchor, other.anchor):
             about_ours = self.dense[0, 1:] + other.dense[0, 1:] + other.weight * (other.anchor - anchor)
             anchor = anchor + about_ours / weight
-        total, other = self.moved(anchor), other.moved(anchor)
-        total.pairs = [table.copy() for table in total.pairs]
+        total, other = (
+            replace(one) if np.array_equal(anchor, one.anchor) else one.moved(anchor) for one in (self, other)
+        )
+        total.crossed, total.pairs = ([table.copy() for table in t] for t in (total.crossed, total.pairs))
         total.grow([max(size, int(found.max(initial=-1)) + 1) for size, found in zip(self.sizes, cells)])
-        total.dense += sign * other.dense
+        total.dense = total.dense + other.dense if sign > 0 else total.dense - other.dense
         for table, added, rows in zip(total.crossed, other.crossed, cells):
             table[rows] += sign * added
         for table, added, (rows, columns) in zip(total.pairs, other.pairs, itertools.combinations(cells, 2)):
@@ -149,17 +151,20 @@ def add_weighted(
     """
     add_dense, first = kernels.add_dense_roughly if rough else kernels.add_dense, parts[0]
 
-    def dense_sums(rows: slice) -> Floats:
-        sums, some = np.zeros((len(parts), *first.dense.shape)), numbers[rows]
+    def dense_sums(rows: slice, sums: Floats | None = None) -> Floats:
+        sums, some = np.zeros((len(parts), *first.dense.shape)) if sums is None else sums, numbers[rows]
         add_dense(some.addresses, some.n, first.anchor, np.ascontiguousarray(weights[:, rows]), sums)
         return sums
 
     most = min(_SHARES, max(_SHARES_BYTES // (len(parts) * first.dense.nbytes), 2))
     shares = max(min(numbers.n // _SHARE_ROWS, most), 1) if len(numbers) >= _SHARED_FROM else 1
     cuts = [numbers.n * share // shares for share in range(shares + 1)]
-    for sums in cores.shared(dense_sums, list(map(slice, cuts, cuts[1:]))):
-        for part, added in zip(parts, sums):
-            part.dense += added
+    if shares == len(parts) == 1:
+        dense_sums(slice(None), first.dense[None])
+    else:
+        for sums in cores.shared(dense_sums, list(map(slice, cuts, cuts[1:]))):
+            for part, added in zip(parts, sums):
+                part.dense += added
     for part, scale in zip(parts, weights) if first.crossed else ():
         part.add_levels(numbers, block, np.ascontiguousarray(scale))
 

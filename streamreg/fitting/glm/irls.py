@@ -9,7 +9,15 @@ from streamreg.arrays import Floats
 from streamreg.design.tile import Frame
 from streamreg.errors import DataError
 from streamreg.fitting.aliasing import keep_aliased_zero, whitening
-from streamreg.fitting.glm.points import aliasing, fit_sample, gram_of, newton_for, point_at, slope_at
+from streamreg.fitting.glm.points import (
+    aliasing,
+    fit_sample,
+    flat_point,
+    gram_of,
+    newton_for,
+    point_at,
+    slope_at,
+)
 from streamreg.fitting.glm.problem import Problem, is_sound, unfinished
 from streamreg.fitting.glm.separation import check_levels, separated
 from streamreg.result import Quadratic, Result
@@ -31,8 +39,7 @@ def fit_irls(problem: Problem, start: Result | None, flown: Point | None = None)
         flat = aliasing(problem, flown)
         if is_sound(flat) if flown.rough else not _doubtful(problem, flown, flat):
             return _answer(problem, *_solve_from_pass(problem, flown, flat, gram_of(problem, flown)), None)
-    first = point_at(problem, problem.on_sample, problem.flat_start().ravel())
-    flat, change = aliasing(problem, first), None
+    (first, flat), change = flat_point(problem), None
     if _doubtful(problem, first, flat):
         mixing, change = whitening(problem.layout, problem.sample)
         problem.scope = replace(problem.scope, frame=Frame(problem.layout, mixing))
@@ -111,8 +118,8 @@ def _head_start(problem: Problem, newton: Newton, first: Point, flat: Factor) ->
     if problem.family.grouped or size * problem.sample.n < _WORTH_A_HEAD_START:
         return None
     if size >= _DEAR_HESSIANS:
-        factor = flat if problem.family.canonical and problem.shape[0] == 1 else None
-        factor = factor or cholesky(first.hessian, free=newton.free)
+        same = problem.family.canonical and problem.shape[0] == 1
+        factor = flat if same else cholesky(first.hessian, free=newton.free)
         return approach(partial(slope_at, problem), first, factor, _SETTLED**2 * newton.variance(first))
     few = problem.thinned(_THINNING)
     return fit_sample(few, point_at(few, few.on_sample, first.coef), flat.kept)

@@ -15,7 +15,7 @@ from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.design import Design
 from streamreg.design.layout import UNSEEN
-from streamreg.fitting.glm.points import aliasing, fit_sample, newton_for, point_at, point_of, request_at
+from streamreg.fitting.glm.points import fit_sample, flat_point, newton_for, point_of, request_at
 from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.separation import check_levels
 from streamreg.fitting.survey import Survey, budgets, piloted
@@ -76,8 +76,7 @@ def _fit(spec: Spec, found: Survey) -> Pilot | None:
     problem = Problem(spec, found, None, Runner.within_task())
     check_levels(problem, np.ones(problem.layout.size, bool))
     few = problem.thinned(8)
-    first = point_at(few, few.on_sample, few.flat_start().ravel())
-    flat = aliasing(few, first)
+    first, flat = flat_point(few)
     newton = newton_for(problem, problem.on_sample, flat.kept)
     with few.roughly(flat), problem.roughly(flat):
         coef = fit_sample(few, first, flat.kept)

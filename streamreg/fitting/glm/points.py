@@ -7,7 +7,7 @@ import numpy as np
 
 from streamreg.arrays import Bools, Floats
 from streamreg.fitting.aliasing import rounding_noise
-from streamreg.fitting.glm.problem import Problem
+from streamreg.fitting.glm.problem import Problem, is_sound
 from streamreg.options import IRLS
 from streamreg.solvers.factor import Factor, cholesky
 from streamreg.solvers.newton import Newton, Point, improves, retreat
@@ -67,6 +67,17 @@ def aliasing(problem: Problem, point: Point, noisy: bool = True, free: Bools | N
     gram = gram_of(problem, point)
     weight = gram[0, 0] if problem.layout.design.intercept else problem.weight / 4 * problem.family.grouped
     return cholesky(gram, rounding_noise(problem.layout, weight * noisy), free)
+
+
+def flat_point(problem: Problem) -> tuple[Point, Factor]:
+    """The model without terms on the sample, and which terms are aliased there."""
+    coef = problem.flat_start().ravel()
+    with problem.roughly():
+        point = point_at(problem, problem.on_sample, coef)
+    if is_sound(flat := aliasing(problem, point)) or not point.rough:
+        return point, flat
+    point = point_at(problem, problem.on_sample, coef)
+    return point, aliasing(problem, point)
 
 
 def fit_sample(problem: Problem, point: Point, kept: Bools, given: Floats | None = None) -> Floats:

@@ -105,7 +105,7 @@ class Problem:
         return levels
 
     @contextmanager
-    def roughly(self, factor: Factor) -> Iterator[None]:
+    def roughly(self, factor: Factor | None = None) -> Iterator[None]:
         """Meanwhile Hessians may be summed in single precision, if this `factor` is sound.
 
         Only for those that steer steps. Gradients, which decide the answer, and standard errors never are.
@@ -113,7 +113,7 @@ class Problem:
         exact, scales = self.scope, [*self.reach, self.mean_information * self.weight / self.sample.n]
         in_range = min(scales) > 1 / _ROUGH_RANGE and max(scales) < _ROUGH_RANGE
         worth_it = len(self.layout.dense_columns) >= _ROUGH_FROM and not self.family.grouped
-        if worth_it and in_range and is_sound(factor):
+        if worth_it and in_range and (factor is None or is_sound(factor)):
             self.scope = replace(exact, rough=True)
         try:
             yield
