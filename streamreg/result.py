@@ -116,9 +116,8 @@ class Result:
     y_centre: float = 0.0
     quadratic: Quadratic | None = None  # Other families.
     deviations: Floats | None = None  # Other families, penalised: the standard deviation of each column.
-    state: Mapping[str, Floats] = field(
-        default_factory=dict
-    )  # Whatever else a solver or an update carries on.
+    # Whatever else a solver or an update carries on.
+    state: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def design(self) -> Design:

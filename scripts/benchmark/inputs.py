@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from scripts.benchmark.task import Task
 
-FROM_DISK = ("parquet", "command", "cluster", "dask")
+FROM_DISK = ("parquet", "command", "cluster")
 
 
 def read(task: Task) -> pa.Table:
@@ -19,10 +19,14 @@ def read(task: Task) -> pa.Table:
 
 
 def source(task: Task) -> Any:
-    """What the user holds when the clock starts: a path, or rows in memory."""
+    """What the user holds when the clock starts: a path, a lazy frame, or rows in memory."""
     way = task.job.way
     if way in FROM_DISK:
         return task.path
+    if way == "dask":
+        import dask.dataframe
+
+        return dask.dataframe.read_parquet(task.path, columns=task.columns)
     if way == "polars":
         import polars
 
@@ -31,7 +35,9 @@ def source(task: Task) -> Any:
 
 
 def as_table(task: Task, held: Any) -> pa.Table:
-    rows = read(task) if isinstance(held, str) else pa.table(held)
+    rows = (
+        read(task) if isinstance(held, str) else pa.table(held.compute() if task.job.way == "dask" else held)
+    )
     return rows.drop_null() if task.spec.nulls else rows
 
 

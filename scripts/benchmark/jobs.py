@@ -123,6 +123,9 @@ JOBS = [
     Job("sgd-dense", DENSE, "binomial", SGD, (c.PARTIAL_FIT,), 2.5, usual=(c.USUAL_PARTIAL_FIT,), **NO_WORSE),
     Job("sgd-million", Spec("million"), "binomial", c.SPARSE_SGD, c.SPARSE_PEERS, 2, check="holdout",
         goal=1.03),
+    # Within 0.2% of the least held-out loss that any contender reaches.
+    Job("sgd-million-close", Spec("million"), "binomial", c.SPARSE_SGD, c.SPARSE_PEERS, 2, check="holdout",
+        goal=1.025),
 
     Job("update-frame", DENSE_100K, "gaussian", streamreg(ours.update_frames),
         (Contender("scikit-learn partial_fit", peers.sklearn_frames),), 1 / 3, check="none", floors=()),

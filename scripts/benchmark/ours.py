@@ -160,10 +160,6 @@ def start_up(task: Task, clock: Clock, code: str) -> Outcome:
 
 
 def _source(task: Task) -> Any:
-    if task.job.way == "dask":
-        import dask.dataframe
-
-        return dask.dataframe.read_parquet(task.path)
     held = inputs.source(task)
     return held.to_reader() if task.job.way == "stream" else held
 

@@ -43,6 +43,8 @@ class Columns:
         return Columns(held.ctypes.data + 8 * n * np.arange(width), n, held)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.owner, list) and all(len(array) == self.n for array in self.owner):
+            return Columns.of, (self.owner, self.n)
         whole = isinstance(self.owner, np.ndarray) and self.owner.shape == (len(self), self.n)
         return Columns.of_matrix, (self.owner if whole else self.matrix(np.arange(self.n)),)
 

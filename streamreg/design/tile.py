@@ -113,13 +113,17 @@ class Tile:
             values = np.square(block.slot_values) if squared else block.slot_values
             kernels.add_level_slopes(block.codes, values, frame.starts, flat, total)
 
-    def powers(self) -> Floats:
-        """(2, terms): the weighted sums of each column and of its square."""
+    def add_powers(self, sums: Floats) -> None:
+        """To (2, the frame's rows), add the weighted sums of each and of its square."""
         weights = np.ones(self.block.n) if self.block.weights is None else self.block.weights
-        sums = np.zeros((2, len(self.frame.columns), 1))
         self.add_transposed(weights, sums[0])
         self.add_transposed(weights, sums[1], squared=True)
-        return sums[:, self.frame.rows, 0]
+
+    def powers(self) -> Floats:
+        """The same for the model's columns alone."""
+        sums = np.zeros((2, len(self.frame.columns)))
+        self.add_powers(sums)
+        return sums[:, self.frame.rows]
 
     def expanded(self) -> Floats:
         """(rows, terms) with dummy columns, for the few jobs that cannot do without."""

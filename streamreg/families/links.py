@@ -70,10 +70,8 @@ class Probit(Link):
     def event(self, eta: Floats) -> Derivatives:
         from scipy.special import erfcx
 
-        scaled, bell = (
-            erfcx(np.abs(eta) / np.sqrt(2)) / 2,
-            np.exp(-(eta**2) / 2),
-        )  # Their product is the tail.
+        # The product of these is the tail.
+        scaled, bell = erfcx(np.abs(eta) / np.sqrt(2)) / 2, np.exp(-(eta**2) / 2)
         loss = np.where(eta > 0, -np.log1p(-scaled * bell), eta**2 / 2 - np.log(scaled))
         hazard = np.where(eta > 0, bell / (1 - scaled * bell), 1 / scaled) / np.sqrt(2 * np.pi)
         return loss, -hazard, np.clip(hazard * (hazard + eta), 0.0, 1.0)

@@ -15,6 +15,7 @@ from streamreg.families.base import weighted_sum
 from streamreg.kernels import cores
 from streamreg.stats.curvature import Curvature, Scope
 from streamreg.stats.held_out import HeldOut, Scorer
+from streamreg.stats.null import null_sums
 
 K = TypeVar("K")
 
@@ -150,15 +151,11 @@ class Request:
             slope[:, :, self.owners[fold]] = 0.0  # One wild held-out row would swamp the rest.
         _add_gradient(found.gradient, fold if self.owners is None else ALL, tile, slope)
         if self.pearson:
-            variance = family.information(eta[:, :, 0])[:, 0] * (
-                1.0 if block.weights is None else block.weights
-            )
+            weights = 1.0 if block.weights is None else block.weights
+            variance = family.information(eta[:, :, 0])[:, 0] * weights
             _add(found.others, "pearson", float(np.nansum(slope[:, 0, 0] ** 2 / variance)))
-        return (
-            eta
-            if len(self.coef) == len(self.hessians) == 1
-            else eta[:, :, [wanted.model for wanted in self.hessians]]
-        )
+        models = [wanted.model for wanted in self.hessians]
+        return eta if len(models) == len(self.coef) == 1 else eta[:, :, models]
 
     def _add_hessians(self, found: Derivatives, fold: int, tile: Tile, etas: Floats) -> None:
         for number, wanted in enumerate(self.hessians):
@@ -169,13 +166,8 @@ class Request:
                 found.curvature[key].add(tile, etas[:, :, number], wanted.expected)
 
     def _add_null(self, found: Derivatives, block: Block, intercept: float) -> None:
-        assert block.y is not None
-        family = self.scope.family
-        eta = (np.full(block.n, intercept) if block.offset is None else block.offset + intercept)[:, None]
-        loss, slope = family.evaluate(eta[:, :, None], block)
-        bend = 0.0 if family.grouped else weighted_sum(family.curvature(eta, block.y), block)[0]
-        _add(found.others, "null", np.array([loss[0], slope.sum(), bend]))
-        if family.grouped:
+        _add(found.others, "null", null_sums(self.scope.family, intercept, block))
+        if self.scope.family.grouped and block.y is not None:
             starts = block.group_starts()
             cases = np.add.reduceat(block.y, starts[:-1])
             mixed = np.count_nonzero((cases > 0) & (cases < np.diff(starts)))

@@ -136,3 +136,11 @@ def test_single_precision_hessians_change_no_answer(penalty, monkeypatch):
     assert ((streamed.coef - exact.coef).abs() / errors).max() < 1e-4
     if penalty is None:
         assert streamed.table()["std_error"].to_numpy() == pytest.approx(errors.to_numpy(), rel=1e-4)
+
+
+def test_best_subset_names_a_term_that_separates_by_itself():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 3))
+    rows = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 1] > 0)
+    with pytest.raises(sr.ConvergenceError, match="separation by x1"):
+        sr.fit("y ~ .", rows, family="binomial", penalty=sr.BestSubset())

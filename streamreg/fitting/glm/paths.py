@@ -2,19 +2,18 @@
 
 1. The path is followed on the sample.
 2. Each pass gives the exact gradient at every alpha, by fold, and a proximal Newton step is taken at each.
-   Hessians are taken once, at a few knots, and interpolated between.
+   Hessians are taken once, at a few knots. In the first pass, alphas whose fits are close share a gradient.
 3. Each fold's fit is one step from the full one, on the other folds' gradients (approximate cross-validation:
    Wilson, Kasy and Mackey, arXiv 2003.00617).
 4. The pass that scores the folds also takes their exact gradients at a few alphas. Wherever a further step
    would move the curve, the folds are iterated like the full path.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from streamreg.arrays import Floats
 from streamreg.fitting.curves import held_out_curve, require_folds
 from streamreg.fitting.glm.grids import (
     SEPARATED_SHARE,
@@ -24,6 +23,7 @@ from streamreg.fitting.glm.grids import (
     fit_free,
     scorer_for,
 )
+from streamreg.fitting.glm.knots import Knots
 from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.tracks import FINER, Track, Tracker
 from streamreg.fitting.glm.training import Training, surveyed, without
@@ -44,58 +44,14 @@ _CURVE_ERROR = 4e-3
 _CHEAP_CELLS = 1_000_000
 
 
-@dataclass
-class _Knots:
-    """Hessians per unit weight, along the path: on all the rows and, if small, on each training set."""
-
-    distances: Floats  # Of each point from the first, along the path.
-    hessians: dict[int, dict[int, Floats]] = field(default_factory=dict)  # By fold left out, then by point.
-
-    def spaced(self, count: int, midway: bool = False) -> list[int]:
-        shares = (np.arange(count) + 0.5) / count if midway else np.linspace(1, 0, count)
-        return sorted(
-            {int(np.argmin(np.abs(self.distances - share * self.distances[-1]))) for share in shares}
-        )
-
-    def leaders(self, knots: list[int], reach: float) -> list[int]:
-        """For each point, one within `reach` whose gradient it can start from. Knots lead themselves."""
-        chosen = {0, *knots}
-        for distance in self.distances:
-            if np.abs(self.distances[list(chosen)] - distance).min() > reach:
-                chosen.add(int(np.searchsorted(self.distances, distance + reach, "right")) - 1)
-        return [
-            min(chosen, key=lambda leader: (abs(self.distances[leader] - distance), abs(leader - point)))
-            for point, distance in enumerate(self.distances)
-        ]
-
-    def key(self, fold: int, distance: float) -> Hashable:
-        return fold if fold in self.hessians else ALL, round(
-            distance / (self.distances[-1] or 1.0) * 200
-        ) / 200
-
-    def __call__(self, key: Hashable) -> Floats:
-        assert isinstance(key, tuple)
-        hessians, distance = self.hessians[key[0]], key[1] * self.distances[-1]
-        points = sorted(hessians)
-        place = float(np.interp(distance, self.distances[points], np.arange(len(points))))
-        below = hessians[points[int(place)]]
-        if place == int(place):
-            return below
-        between = hessians[points[int(place) + 1]] - below
-        between *= place % 1
-        return np.asarray(np.add(between, below, out=between))
-
-
 def fit_path(problem: Problem) -> tuple[Training, Fitted]:
     return _PathFit(problem).fit()
 
 
 class _PathFit:
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.cheap = (
-            problem,
-            problem.rows.in_memory and problem.sample.n * np.prod(problem.shape) < _CHEAP_CELLS,
-        )
+        self.problem = problem
+        self.cheap = problem.rows.in_memory and problem.sample.n * np.prod(problem.shape) < _CHEAP_CELLS
         self.tol = _PATH_ERROR_IF_CHEAP if self.cheap else _PATH_ERROR
         self.training = training = surveyed(problem)
         objective = training.objective(ALL)
@@ -109,7 +65,7 @@ class _PathFit:
             [free.coef, rough, *[rough[-1:] if len(rough) else free.coef] * (len(self.grid) - len(rough))]
         )
         moves = np.linalg.norm(np.diff(coef, axis=0) * objective.deviations, axis=1)
-        self.knots = _Knots(np.concatenate([[0.0], np.cumsum(moves)]))
+        self.knots = Knots(np.concatenate([[0.0], np.cumsum(moves)]))
         self.distances = self.knots.distances[1:]
         # The first track holds the free terms alone: the grid comes from its gradient.
         self.free, *self.tracks = (
@@ -144,45 +100,48 @@ class _PathFit:
         return self.tol if track is not self.free else self.tol / 10 if default_grid(self.problem) else np.inf
 
     def _first_pass(self) -> None:
-        problem, tracks, room = self.problem, [self.free, *self.tracks], self.tracker.pass_bytes
+        """It settles the training sets and the knots' Hessians, and evaluates only the leaders."""
+        problem, every, room = self.problem, [self.free, *self.tracks], self.tracker.pass_bytes
         each = max(problem.scope.bytes, 8 * len(self.free.coef) ** 2 // 2)
         knots = self.knots.spaced(int(np.clip(room // each, 2, _KNOTS)))
         by_fold = problem.spec.cv is not None and each * len(knots) * len(self.training.folds) <= room
         leaders = self.knots.leaders(knots, 0.0 if self.cheap else _SHARED_REACH)
-        every, points = tracks, sorted(set(leaders))
-        tracks = [every[point] for point in points]
-        wanted = tuple(Wanted(points.index(knot), by_fold=by_fold) for knot in knots)
+        points = sorted(set(leaders))
+        tracks, wanted = (
+            [every[n] for n in points],
+            {n: Wanted(points.index(n), by_fold=by_fold) for n in knots},
+        )
         with problem.roughly(self.flat):
-            request = replace(self.tracker.request(tracks), hessians=wanted, powers=True)
+            request = replace(self.tracker.request(tracks), hessians=tuple(wanted.values()), powers=True)
             found = problem.on_all(request, "path")
-        fitted = float(problem.deviance(np.nanmin(without(found.loss, ALL)))) / problem.n_observations
-        dispersion = max(fitted, 1e-12 * problem.typical_dispersion) if problem.family.dispersed else 1.0
-        self.training = Training.of(problem, found, dispersion)
-        if problem.spec.cv is not None:
-            require_folds(self.training.folds, problem.spec.cv)
-        # A row outside the sample may lie so far out that the sample's fits are useless.
         deviances = problem.deviance(without(found.loss, ALL))
-        astray = {n for n in range(1, len(tracks)) if not deviances[n] <= 2 * deviances[0]}
-        for one in (one for one in wanted if one.model not in astray):
-            parts = {
-                fold: found.curvature.pop((one, fold)).matrix()
-                for fold in (found.weight if by_fold else [ALL])
-            }
+        self._settle_training(found, float(np.nanmin(deviances)))
+        # A row outside the sample may lie so far out that the sample's fits are useless.
+        astray = {n for n, deviance in zip(points[1:], deviances[1:]) if not deviance <= 2 * deviances[0]}
+        for knot in (knot for knot in knots if knot not in astray):
+            folds = found.weight if by_fold else [ALL]
+            parts = {fold: found.curvature.pop((wanted[knot], fold)).matrix() for fold in folds}
             for fold in {ALL, *parts} if all(np.isfinite(part).all() for part in parts.values()) else ():
-                self.knots.hessians.setdefault(fold, {})[points[one.model]] = without(
-                    parts, fold
-                ) / self.training.weight(fold)
-        objective = self.training.objective(ALL)
-        for track in every:
-            track.objective = objective
-        self.free.objective = self.training.free_only(objective)
+                self.knots.hessians.setdefault(fold, {})[knot] = without(parts, fold) / self.training.weight(
+                    fold
+                )
         self.tracker.absorb(tracks, found)
-        free = self.free
-        for track, point in zip(every, leaders):
-            leader = free if points.index(point) in astray else every[point]
+        for track, leader in zip(every, (self.free if n in astray else every[n] for n in leaders)):
             if leader.local is not None:
                 track.local, track.by_fold, track.losses = leader.local, leader.by_fold, leader.losses
         self._step([track for track in every if track.local is not None])
+
+    def _settle_training(self, found: Derivatives, least_deviance: float) -> None:
+        """Until now, weights and standard deviations were the sample's."""
+        problem = self.problem
+        dispersion = max(least_deviance / problem.n_observations, 1e-12 * problem.typical_dispersion)
+        self.training = Training.of(problem, found, dispersion if problem.family.dispersed else 1.0)
+        if problem.spec.cv is not None:
+            require_folds(self.training.folds, problem.spec.cv)
+        objective = self.training.objective(ALL)
+        for track in self.tracks:
+            track.objective = objective
+        self.free.objective = self.training.free_only(objective)
 
     def _step(self, ready: list[Track]) -> None:
         if self.free in ready:

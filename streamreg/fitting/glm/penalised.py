@@ -87,11 +87,8 @@ def finished(training: Training, fitted: Fitted) -> Result:
         path = with_curve(path, fitted.curve, cv)
     coef, loss, local, state = _polish(training, path.coef[path.chosen], float(path.values[path.chosen]))
     path.coef[path.chosen], path.deviance[path.chosen] = coef, problem.deviance(loss)
-    coefs, objective, size = (
-        path.coef.reshape(-1, *problem.shape),
-        training.objective(ALL),
-        problem.layout.size,
-    )
+    coefs = path.coef.reshape(-1, *problem.shape)
+    objective, size = training.objective(ALL), problem.layout.size
     subset = isinstance(problem.spec.penalty, BestSubset)
     settled = problem.family.settled(
         coefs, objective.l1[:size], training.factors if subset else objective.l2[:size]

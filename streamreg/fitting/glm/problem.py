@@ -13,7 +13,6 @@ from streamreg.design.basis import NotSpanned, constant_columns, translate
 from streamreg.design.layout import too_wide
 from streamreg.design.tile import Frame
 from streamreg.errors import ConvergenceError, LimitError
-from streamreg.families.base import weighted_sum
 from streamreg.fitting.survey import Survey
 from streamreg.options import IRLS
 from streamreg.passes.rows import KeptRows, Rows
@@ -22,6 +21,7 @@ from streamreg.result import Result, Spec
 from streamreg.solvers.factor import Factor
 from streamreg.stats.curvature import Scope
 from streamreg.stats.derivatives import Derivatives, Request
+from streamreg.stats.null import best_intercept, mean_offset
 
 _PASSES = 50
 _STEPS_IN_MEMORY = 200
@@ -140,9 +140,6 @@ class Problem:
         """The null model rides along with any pass, until it has converged."""
         return replace(request, null=self.null_intercept) if streamed and self._needs_null else request
 
-    def _null_request(self, intercept: float) -> Request:
-        return Request(self.scope, np.zeros((0, *self.shape)), null=intercept)
-
     @cached_property
     def _typical_eta(self) -> Floats:
         with np.errstate(divide="ignore"):
@@ -162,22 +159,7 @@ class Problem:
     def null_intercept(self) -> float:
         if not self.layout.design.intercept:
             return 0.0
-        intercept = float(self._typical_eta[0]) - self._mean_offset
-        low, high = -np.inf, np.inf
-        for _ in range(_NULL_STEPS if self.layout.design.offset else 0):
-            _, slope, bend = self.on_sample(self._null_request(intercept)).others["null"]
-            low, high = (intercept, high) if slope < 0 else (low, intercept)
-            step = float(np.clip(-slope / max(bend, 1e-300), -8, 8))
-            if abs(step) < 1e-9:
-                break
-            intercept = intercept + step if low < intercept + step < high else (low + high) / 2
-        return intercept
-
-    @cached_property
-    def _mean_offset(self) -> float:
-        blocks = self.sample.blocks
-        total = sum(weighted_sum(block.offset, block) for block in blocks if block.offset is not None)
-        return float(total / sum(weighted_sum(1.0, block) for block in blocks))
+        return best_intercept(self.family, self.sample.blocks, float(self._typical_eta[0]))
 
     def note_null(self, intercept: float, found: Derivatives) -> None:
         loss, slope, bend = found.others["null"]
@@ -197,7 +179,9 @@ class Problem:
         for _ in range(_NULL_STEPS):
             if not self._needs_null:
                 break
-            self.on_all(self._null_request(self.null_intercept), "null model")
+            self.on_all(
+                Request(self.scope, np.zeros((0, *self.shape)), null=self.null_intercept), "null model"
+            )
         if self._needs_null:
             raise ConvergenceError(
                 "The model of the offset alone did not converge. Check the offset's scale."
@@ -217,7 +201,11 @@ class Problem:
         coef, design = np.zeros(self.shape), self.layout.design
         if design.intercept or self.spec.penalty is None:
             with_offset = design.intercept and design.offset is not None
-            eta = np.array([self.null_intercept]) if with_offset else self._typical_eta - self._mean_offset
+            eta = (
+                np.array([self.null_intercept])
+                if with_offset
+                else self._typical_eta - mean_offset(self.sample.blocks)
+            )
             coef[:, constant_columns(self.layout)] = eta[:, None]
         return coef
 

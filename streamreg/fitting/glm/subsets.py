@@ -13,6 +13,7 @@ from streamreg.arrays import Bools, Floats, Ints
 from streamreg.fitting.curves import held_out_curve, require_folds
 from streamreg.fitting.glm.grids import SEPARATED_SHARE, Fitted, default_grid, fit_free, scorer_for
 from streamreg.fitting.glm.problem import Problem
+from streamreg.fitting.glm.separation import separated
 from streamreg.fitting.glm.tracks import EVERY, Track, Tracker
 from streamreg.fitting.glm.training import Training, surveyed, without
 from streamreg.penalties.subset import BestSubset
@@ -200,6 +201,9 @@ class _SubsetFit:
         if default_grid(problem) and problem.family.labelled:
             perfect = problem.deviance(loss) < SEPARATED_SHARE * problem.deviance(loss[0])
             reached = int(np.argmax(perfect)) if perfect.any() else reached
+            if perfect[:2].any():  # Only the model without terms would be left.
+                coef = winners[ALL][reached].coef
+                raise separated(problem, coef, problem.result(coef, converged=False))
         paths = {
             fold: np.array([track.coef for track in tracks[:reached]]) for fold, tracks in winners.items()
         }

@@ -74,12 +74,8 @@ class Training:
         return self.problem.spec.penalty.factors_for(self.problem.layout)
 
     def objective(self, fold: int) -> Objective:
-        problem, penalty, factors, deviations = (
-            self.problem,
-            self.problem.spec.penalty,
-            self.factors,
-            self.deviations(fold),
-        )
+        problem, penalty = self.problem, self.problem.spec.penalty
+        factors, deviations = self.factors, self.deviations(fold)
         predictors, size = problem.shape
         l1, l2 = (
             penalty.weights(deviations, factors) if isinstance(penalty, ElasticNet) else np.zeros((2, size))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamreg.arrays import Bools, Floats
 from streamreg.errors import ConvergenceError
-from streamreg.fitting.curves import at_point, make_curve, with_curve
+from streamreg.fitting.curves import at_point, held_out_curve, with_curve
 from streamreg.fitting.sgd.epochs import Epochs, Trained
 from streamreg.fitting.sgd.memory import Memory
 from streamreg.fitting.sgd.trainer import Trainer, balanced
@@ -80,18 +80,13 @@ def _cross_validated(trainer: Trainer, trained: Trained, path: Path) -> Path:
     spreads = {fold: np.stack(coefs, axis=2) for fold, coefs in models.items()}
     scorer = Scorer(trainer.frame, trainer.family, trainer.found.reader.outcome, cv.metric, spreads)
     held = trainer.rows(trainer.found.reader).run(scorer.reduce, HeldOut.merge, "cross-validating")
-    scores = np.array([held.means(fold) for fold in models])
-    return with_curve(path, make_curve(scores, [held.weights[fold] for fold in models], cv), cv)
+    return with_curve(path, held_out_curve(held, cv), cv)
 
 
 def _remembered(epochs: Epochs, trained: Trained, number: int) -> tuple[Memory, Bools]:
     """And the terms that others explain, which no step has moved."""
-    trainer, job, anchor, replay = (
-        epochs.trainer,
-        trained.jobs[number],
-        trained.anchors[number],
-        trained.replay,
-    )
+    trainer, replay = epochs.trainer, trained.replay
+    job, anchor = trained.jobs[number], trained.anchors[number]
     descent = trainer.descent(replace(job, alpha=0.0), anchor.coef, replay, trainer.solver, 0)
     descent.stand_for(replay.local(anchor.gradient), replay.local(anchor.curvature))
     scaling, core = descent.scaling(), replay.rows[: replay.core]

@@ -22,9 +22,7 @@ _DIVERGED = 2.0  # Times the larger of the first loss and the null model's.
 class Trained:
     jobs: list[Job]
     anchors: list[Anchor]
-    losses: (
-        Floats  # (epochs, models): each one's loss above a perfect fit's, per unit weight of all the rows.
-    )
+    losses: Floats  # (epochs, models): above a perfect fit's, per unit weight of all the rows.
     sums: Sums  # Of the first pass, which has the weights and powers.
     replay: Replay  # The last.
     null: Floats  # As in `Memory`.

@@ -9,6 +9,7 @@ import numpy as np
 from streamreg import limits
 from streamreg.arrays import Floats
 from streamreg.data.base import Scan
+from streamreg.design.basis import to_data_units
 from streamreg.design.design import Design
 from streamreg.errors import OptionError
 from streamreg.fitting.curves import require_folds
@@ -79,14 +80,16 @@ def _first_along(trainer: Trainer, coef: Floats, start: Floats | None, path: lis
 
 def _coefficients_of(start: Result, trainer: Trainer) -> Floats:
     """Terms are matched by name, and those that `start` lacks begin at zero."""
+    from scipy.sparse.linalg import splu
+
     layout = trainer.layout
     if start.family != trainer.family or start.outcome.classes != trainer.found.reader.outcome.classes:
         raise OptionError("`start` has another family, link or set of classes. Leave it out.")
+    frame = trainer.frame
     known, coef = (
-        places_of(start.layout.names, layout, trainer.frame),
-        np.zeros((len(trainer.frame.columns), len(start.coef))),
+        places_of(start.layout.names, layout, frame),
+        np.zeros((len(frame.columns), len(start.coef))),
     )
     coef[known[known >= 0]] = start.in_data_units(start.coef).T[known >= 0]
-    if layout.design.intercept:
-        coef[0] += layout.centre @ coef[1 : len(layout.centre) + 1]
+    coef[frame.rows] = splu(to_data_units(layout).tocsc(), "NATURAL").solve(coef[frame.rows])
     return coef

@@ -9,10 +9,8 @@ from streamreg.design.block import Block
 from streamreg.design.design import Design
 from streamreg.errors import ConvergenceError
 from streamreg.families.base import Family
-from streamreg.fitting.sgd.sums import null_sums
 from streamreg.result import Totals
-
-_STEPS = 100
+from streamreg.stats.null import best_intercept
 
 
 @dataclass(frozen=True)
@@ -39,13 +37,8 @@ class Null:
                 f"The target {self.design.formula.target.name!r} is {mean[0]:g} in every row, so the "
                 "intercept has no finite value (separation). Check `where` and the data."
             )
-        if sample is not None and sample.offset is not None:
-            eta -= np.average(sample.offset, weights=sample.weights)
-            for _ in range(_STEPS):
-                step = self.step(null_sums(self.family, float(eta[0]), sample))
-                eta += step
-                if abs(step) <= 1e-10 * (1 + abs(eta[0])):
-                    break
+        if sample is not None:
+            eta[0] = best_intercept(self.family, [sample], float(eta[0]))
         return eta
 
     def step(self, sums: Floats) -> float:

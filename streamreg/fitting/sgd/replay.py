@@ -87,15 +87,16 @@ class Replay:
 
     def hessian(self, family: Family, eta: Floats, block: Block) -> Floats:
         """Of the loss in the core, with (coordinates, predictors) flattened."""
-        predictors, own = eta.shape[1], bends(family, eta[:, :, None], block)[:, :, 0]
-        hessian = np.zeros((self.core, predictors) * 2)
-        for k in range(predictors):
-            hessian[:, k, :, k] = self._gram(np.ascontiguousarray(own[:, k]))
-        p = family.mean(eta) if predictors > 1 else eta
-        weights = self.weights if block.weights is None else block.weights
-        for k, other in itertools.combinations(range(predictors), 2):
-            hessian[:, k, :, other] = hessian[:, other, :, k] = -self._gram(p[:, k] * p[:, other] * weights)
-        return hessian.reshape(self.core * predictors, self.core * predictors)
+        assert block.y is not None and block.weights is not None
+        contrasts = family.contrasts(eta.shape[1])
+        if len(contrasts) == eta.shape[1] == 1:
+            return self._gram(np.ascontiguousarray(bends(family, eta[:, :, None], block)[:, 0, 0]))
+        hessian = np.zeros((self.core, eta.shape[1]) * 2)
+        for contrast, second in zip(contrasts, family.curvature(eta, block.y).T):
+            gram = self._gram(second * block.weights)
+            for k, other in itertools.product(np.flatnonzero(contrast), repeat=2):
+                hessian[:, k, :, other] += contrast[k] * contrast[other] * gram
+        return hessian.reshape(self.core * eta.shape[1], -1)
 
     def _gram(self, weights: Floats) -> Floats:
         x, gram = self.x[: self.core], np.zeros((self.core, self.core))

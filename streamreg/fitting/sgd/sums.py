@@ -14,6 +14,7 @@ from streamreg.families.base import Family, weighted_sum
 from streamreg.fitting.sgd.replay import bends
 from streamreg.kernels.codes import add_level_slopes
 from streamreg.passes.rows import Reader
+from streamreg.stats.null import null_sums
 
 _MOST_EMPHASIS = 20.0
 
@@ -125,7 +126,9 @@ class Measure:
         if self.null is not None:
             sums.null += null_sums(self.family, self.null, block)
         if self.powers:
-            self._add_powers(sums, fold, tile)
+            if fold not in sums.powers:
+                sums.powers[fold] = np.zeros((2, len(self.spread)))
+            tile.add_powers(sums.powers[fold])
         if self.derivatives:
             second = bends(self.family, eta, block)
             if self.draw is not None:
@@ -139,17 +142,3 @@ class Measure:
             return slice(0)
         points, place = self.spread.shape[2] // len(self.held_out), self.held_out.index(fold)
         return slice(place * points, (place + 1) * points)
-
-    def _add_powers(self, sums: Sums, fold: int, tile: Tile) -> None:
-        if fold not in sums.powers:
-            sums.powers[fold] = np.zeros((2, len(self.spread)))
-        weights = (np.ones(tile.block.n) if tile.block.weights is None else tile.block.weights)[:, None]
-        tile.add_transposed(weights, sums.powers[fold][0])
-        tile.add_transposed(weights, sums.powers[fold][1], squared=True)
-
-
-def null_sums(family: Family, intercept: float, block: Block) -> Floats:
-    """The loss of an intercept and the offset, and its two derivatives."""
-    eta = (np.full(block.n, intercept) if block.offset is None else intercept + block.offset)[:, None, None]
-    loss, slope = family.evaluate(eta, block)
-    return np.array([loss[0], slope.sum(), bends(family, eta, block).sum()])
