@@ -104,9 +104,9 @@ class TextNumbers(Mapping[Any, int]):
         return Texts(last[len(last) - count :], self._keys[len(self) - count : len(self)])
 
     def copy(self) -> "TextNumbers":
+        """Without the table, which adding to it would outgrow."""
         twin = TextNumbers(self.latest(0))
         twin._parts, twin._count, twin._keys = list(self._parts), len(self), self._keys[: len(self)]
-        twin._table = self._table.copy()
         return twin
 
     def _table_for(self, count: int) -> Ints:

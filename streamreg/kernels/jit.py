@@ -1,6 +1,7 @@
 """All Numba policy: one signature per kernel, no GIL, cached where a cache can be written.
 
-Numba's cache does not notice edits in other files, so a kernel calls only helpers from its own file.
+Numba's cache does not notice edits in other files, so a kernel calls only helpers from its own file, and
+the instructions of `pointers` and `registers`.
 """
 
 import functools
