@@ -128,19 +128,6 @@ class Moments:
         add_placed(out, self.dense, places[0], places[0], 1.0)
         return out
 
-    @staticmethod
-    def from_matrix(anchor: Floats, matrix: Floats, sizes: Sequence[int]) -> "Moments":
-        """The inverse of `matrix`, with every row in its own place, in order."""
-        moments, p = Moments.empty(anchor, sizes), len(anchor) + 1
-        bounds = list(itertools.accumulate(sizes, initial=p))
-        spans = [slice(start, stop) for start, stop in itertools.pairwise(bounds)]
-        moments.dense[:] = matrix[:p, :p]
-        for table, span in zip(moments.crossed, spans):
-            table[:, :p], table[:, p] = matrix[span, :p], np.diag(matrix)[span]
-        for table, (rows, columns) in zip(moments.pairs, itertools.combinations(spans, 2)):
-            table[:] = matrix[rows, columns]
-        return moments
-
 
 def add_weighted(
     parts: Sequence[Moments], numbers: Columns, block: Block, weights: Floats, rough: bool = False
