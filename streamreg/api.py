@@ -68,11 +68,8 @@ def fit(
     if not isinstance(start, Model | None):
         raise OptionError(f"`start` is a fitted Model; got {type(start).__name__}.")
     if cov is None:
-        cov = (
-            "HC1"
-            if weight_type == "sampling" and penalty is None and not isinstance(solver, SGD)
-            else "classical"
-        )
+        has_errors = penalty is None and not isinstance(solver, SGD)
+        cov = "HC1" if weight_type == "sampling" and has_errors else "classical"
     spec = Spec(
         formula, resolve_family(family, link), penalty, cv, IRLS() if solver is None else solver, event,
         weights, offset, strata, weight_type, cov, where, missing,
@@ -84,12 +81,15 @@ def _fit(
     spec: Spec, data: Any, start: Model | None, client: Any, options: StorageOptions, progress: bool | None
 ) -> Result:
     from streamreg.data.sources import open_source
+    from streamreg.fitting.curves import warn_of_folds
     from streamreg.fitting.fit import fit_source
     from streamreg.passes.runner import Runner
 
     runner = Runner(client, progress)
     with open_source(data, where=spec.where, storage_options=options) as source:
-        return fit_source(spec, source, runner, None if start is None else start._result)
+        result = fit_source(spec, source, runner, None if start is None else start._result)
+    warn_of_folds(result)
+    return result
 
 
 def load(path: str | os.PathLike[str], *, storage_options: StorageOptions = None) -> Model:

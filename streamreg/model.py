@@ -211,16 +211,20 @@ class Model:
         by: str | None = None,
         unseen: str = "raise",
         *,
+        weighted: bool = True,
         where: Any = None,
         client: Any = None,
         storage_options: StorageOptions = None,
         progress: bool | None = None,
     ) -> Any:
-        """How well the model predicts `data`: a mapping, or a DataFrame with a row for each value of `by`."""
+        """How well the model predicts `data`: a mapping, or a DataFrame with a row for each value of `by`.
+
+        The fit's weights apply. With `weighted=False` each row counts once, and their column is not needed.
+        """
         from streamreg.scoring.evaluate import evaluate
 
         return evaluate(
-            self._result, data, by=by, unseen=unseen, where=where, client=client,
+            self._result, data, by=by, unseen=unseen, weighted=weighted, where=where, client=client,
             storage_options=storage_options, progress=progress,
         )  # fmt: skip
 

@@ -243,3 +243,10 @@ def test_remedies_are_flags():
 def test_pythons_spellings_are_taken():
     spelled = answer("fit y~x+g data --penalty ElasticNet --alpha 0.1 --l1_ratio 0.2")
     assert spelled == answer("fit y~x+g data --penalty elastic-net --alpha 0.1 --l1-ratio 0.2")
+
+
+def test_evaluate_offers_and_takes_unweighted(rows, write):
+    run("fit 'y ~ x' data --weights k -o m.srm")
+    write(rows.drop(columns="k"), "bare.parquet")
+    assert "--unweighted" in run("evaluate m.srm bare.parquet", 1).stderr
+    assert answer("evaluate m.srm bare.parquet --unweighted")["mean_observed"] == pytest.approx(rows.y.mean())

@@ -18,6 +18,7 @@ _REWORDINGS = {
     r"CV\((by|column)=\.\.\.\)": r"--\1",
     r"evaluate\(data\)": "`streamreg evaluate`",
     r'plot\("(\w+)", data\)': r"`streamreg plot MODEL \1 DATA`",
+    r"weighted=False": "--unweighted",
     r"statistics=False": "--no-statistics",
     r"(overwrite|approximate)=True": r"--\1",
     r'(unseen|missing|family|cov|kind|interval|unit)="(\w+)"': r"--\1 \2",

@@ -106,15 +106,17 @@ def _print_predictions(columns: dict[Any, Any], as_json: bool) -> None:
 @model_argument
 @data_argument
 @click.option("--by", metavar="COLUMN", help="Give a row for each value of this column.")
+@click.option("--unweighted", is_flag=True, help="Count each row once, whatever the fit did.")
 @_unseen_flag
 @json_flag
 @reading_flags
 def evaluate(
-    model: str, data: tuple[str, ...], by: str | None, unseen: str, as_json: bool, **access: Any
-) -> None:
+    model: str, data: tuple[str, ...], by: str | None, unweighted: bool, unseen: str, as_json: bool,
+    **access: Any,
+) -> None:  # fmt: skip
     """Measure how well a MODEL predicts DATA."""
     fitted = sr.load(model, storage_options=access["storage_options"])
-    found = fitted.evaluate(source(data), by, unseen, **connected(**access))
+    found = fitted.evaluate(source(data), by, unseen, weighted=not unweighted, **connected(**access))
     if by is None:
         output.print_mapping(found, as_json)
     elif as_json:

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def to_data_units(layout: Layout) -> Any:
         every, dense = np.arange(layout.size), layout.dense_columns
         places = (np.concatenate([every, np.zeros_like(dense)]), np.concatenate([every, dense]))
         return sparse.csr_array((np.concatenate([np.ones(layout.size), -layout.centre]), places))
-    return translate(layout, replace(layout, design=design.unshifted(), centre=np.zeros_like(layout.centre)))
+    return translate(layout, layout.as_written())
 
 
 def translate(source: Layout, target: Layout) -> Any:

@@ -43,6 +43,11 @@ class Census:
     def sizes(self) -> list[int]:
         return [len(cells) for cells in self.cells]
 
+    @property
+    def most_missing(self) -> list[tuple[str, int]]:
+        """Columns and their numbers of missing values, the worst first."""
+        return sorted(self.missing.items(), key=lambda entry: -entry[1])
+
     def count(self, slot: int, cells: Sequence[Cell], counts: Floats) -> Ints:
         """Add to the counts of cells, and return their numbers."""
         known, numbers = numbered(self.cells[slot], cells)

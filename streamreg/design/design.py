@@ -1,7 +1,7 @@
 """Everything that decides how a row of data becomes a row of the model."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from streamreg.data.base import Batch, Kind
 from streamreg.design.expressions import evaluate, kind_of
-from streamreg.design.formula import Formula, Term, Variable, unknown_column
+from streamreg.design.formula import Formula, Term, Variable, column_hint, unknown_column
 from streamreg.errors import DataError, FormulaError
 from streamreg.options import CV
 
@@ -70,11 +70,8 @@ class Design:
     def columns(self) -> tuple[str, ...]:
         """What a fit needs."""
         weights = [] if self.weights is None else [self.weights]
-        return tuple(
-            dict.fromkeys(
-                [*self.formula.target.node.columns, *self.input_columns, *weights, *self.key_columns]
-            )
-        )
+        names = [*self.formula.target.node.columns, *self.input_columns, *weights, *self.key_columns]
+        return tuple(dict.fromkeys(names))
 
     def with_terms(self, terms: Sequence[Term]) -> "Design":
         return replace(self, formula=replace(self.formula, terms=tuple(terms)))
@@ -92,10 +89,29 @@ class Design:
         """Raise unless other data has these columns, with the kinds of value that the model was made for."""
         for name in columns:
             if name not in kinds:
-                raise DataError(f"{unknown_column(name, kinds)} The model needs it.")
+                raise DataError(
+                    f"The data has no column {name!r}, which the model needs {self._role(name)}. "
+                    + column_hint(name, kinds)
+                )
             was, now = self.kinds[name], kinds[name]
             if was != now and "null" not in (was, now) and {was, now} != {"number", "boolean"}:
                 raise DataError(f"Column {name!r} is {now} here, but was {was} in the fit. Convert it.")
+
+    def _role(self, name: str) -> str:
+        roles = {
+            "as its target": self.formula.target.node.columns,
+            "for its offset": self.offset.node.columns if self.offset else (),
+            "as its weights": [self.weights],
+            "to group the rows": self.key_columns,
+        }
+        return next((role for role, columns in roles.items() if name in columns), "for its terms")
+
+
+def require_plain(names: Iterable[str], kinds: Mapping[str, Kind]) -> None:
+    """Of the columns that group rows."""
+    for name in names:
+        if kinds[name] == "nested":
+            raise DataError(f"Column {name!r} holds lists, structs or raw bytes. Groups need plain values.")
 
 
 def checked(design: Design, kinds: Mapping[str, Kind]) -> Design:
@@ -111,9 +127,7 @@ def checked(design: Design, kinds: Mapping[str, Kind]) -> Design:
             raise unknown_column(name, kinds)
     if design.weights is not None and kinds[design.weights] not in ("number", "boolean", "null"):
         raise DataError(f"The weights in {design.weights!r} are not numbers. Convert them.")
-    for name in design.key_columns:
-        if kinds[name] == "nested":
-            raise DataError(f"Column {name!r} holds lists, structs or raw bytes. Groups need plain values.")
+    require_plain(design.key_columns, kinds)
     if len({factor.name for factor in design.factors}) < len(design.factors):
         names = [factor.name for factor in design.factors]
         twice = next(name for name in names if names.count(name) > 1)

@@ -2,12 +2,13 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from streamreg import limits
 from streamreg.data.base import Kind
+from streamreg.data.columns import suggest
 from streamreg.design.syntax import Literal, Node, Parser, column
 from streamreg.errors import FormulaError, LimitError
 
@@ -282,16 +283,14 @@ class _FormulaParser(Parser):
         self.fail("`missing` is True or False, and `min_count` a number of rows")
 
 
-def unknown_column(name: str, known: Iterable[str]) -> FormulaError:
-    import difflib
+def unknown_column(name: str, known: Collection[str]) -> FormulaError:
+    return FormulaError(f"The data has no column {name!r}. {column_hint(name, known)}")
 
-    names = list(known)
-    near = [c for c in names if c.lower() == name.lower()] or difflib.get_close_matches(
-        name[:100], names[:2000], 1
-    )
-    listed = ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")
-    hint = f"Did you mean {near[0]!r}?" if near else f"Its columns are {listed}."
-    return FormulaError(f"The data has no column {name!r}. {hint}")
+
+def column_hint(name: str, known: Collection[str]) -> str:
+    """A name that differs only in case is the likeliest to be meant."""
+    recased = [other for other in known if other.lower() == name.lower()]
+    return f"Did you mean {recased[0]!r}?" if recased else suggest(name[:100], list(known)[:2000])
 
 
 def _too_many_terms() -> LimitError:

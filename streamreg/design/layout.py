@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -166,8 +166,25 @@ class Layout:
         of_data = [j for term, span in self.spans if name in term.columns for j in span]
         if of_data:
             return of_data
-        of_term = [j for term, span in self.spans if term.name == name for j in span]
-        return of_term or ([self.names.index(name)] if name in self.names else [])
+        term_name = respelled(name, {term.name for term in self.design.terms})
+        if of_term := [j for term, span in self.spans if term.name == term_name for j in span]:
+            return of_term
+        column_name = respelled(name, self.names)
+        return [] if column_name is None else [self.names.index(column_name)]
+
+    def as_written(self) -> "Layout":
+        """The user's own columns: neither centred nor shifted."""
+        return Layout(self.design.unshifted(), self.levels, np.zeros_like(self.centre))
+
+
+def respelled(name: str, known: Collection[str]) -> str | None:
+    """The name if it is known, or else the one known interaction that joins its parts in another order."""
+    if name in known:
+        return name
+    parts = sorted(name.split(":"))
+    alike = (other for other in known if len(other) == len(name)) if len(parts) > 1 else ()
+    found = [other for other in alike if sorted(other.split(":")) == parts]
+    return found[0] if len(found) == 1 else None
 
 
 def level_label(factor: Variable, level: Any) -> str:

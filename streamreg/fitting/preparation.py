@@ -1,24 +1,18 @@
 """From options and a source to a design and a scan."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-
-import numpy as np
-
 from streamreg import limits
-from streamreg.data.base import Batch, Scan, Source
+from streamreg.data.base import Scan, Source
 from streamreg.design.census import Census
 from streamreg.design.design import Design, checked, code_terms, spans_constant, with_shifts
-from streamreg.design.expressions import evaluate, kind_of
-from streamreg.design.formula import Variable, parse_formula, parse_variable
+from streamreg.design.expressions import kind_of
+from streamreg.design.formula import parse_formula, parse_variable
 from streamreg.design.layout import too_wide
 from streamreg.errors import DataError, warn
+from streamreg.fitting.binning import quantile_edges
 from streamreg.options import IRLS, Cluster
 from streamreg.passes.runner import Runner
 from streamreg.result import Spec
-from streamreg.stats.histogram import Histogram
 
-_QUANTILE_BUCKETS = 2**17
 _MISSING_WORTH_A_WARNING = 0.05
 
 
@@ -27,15 +21,8 @@ def make_design(spec: Spec, source: Source) -> Design:
     kinds, cv = source.kinds, spec.cv
     offset = None if spec.offset is None else parse_variable(spec.offset, kinds)
     cluster = spec.cov.column if isinstance(spec.cov, Cluster) else None
-    named = [
-        spec.weights,
-        spec.strata,
-        cluster,
-        cv and cv.by,
-        cv and cv.column,
-        *(offset.node.columns if offset else ()),
-    ]
-    reserved = [name for name in named if name]
+    named = [spec.weights, spec.strata, cluster, cv and cv.by, cv and cv.column]
+    reserved = [name for name in (*named, *(offset.node.columns if offset else ())) if name]
     formula = parse_formula(spec.formula, kinds, reserved, source.index_columns, source.categorical)
     formula = code_terms(formula, absorbed=spec.strata is not None)
     frequency = spec.weight_type == "frequency"
@@ -50,8 +37,8 @@ def make_design(spec: Spec, source: Source) -> Design:
 def prepare(spec: Spec, source: Source, runner: Runner) -> tuple[Design, Scan]:
     design = make_design(spec, source)
     scan = scan_for(design, source)
-    if binned := [factor for factor in design.factors if factor.bins]:
-        design = design.with_edges(_edges(binned, source, runner))
+    if any(factor.bins for factor in design.factors):
+        design = design.with_edges(quantile_edges(design, source, runner))
     if spec.penalty is None and isinstance(spec.solver, IRLS):  # A penalty is on the columns as written.
         design = with_shifts(design, scan.peek)
     return design, scan
@@ -69,36 +56,6 @@ def centres(spec: Spec, design: Design) -> bool:
         or design.strata is not None
         or (spec.penalty is None and spans_constant(design))
     )
-
-
-def _edges(binned: Sequence[Variable], source: Source, runner: Runner) -> dict[Variable, tuple[float, ...]]:
-    scan = source.scan(list(dict.fromkeys(name for variable in binned for name in variable.node.columns)))
-    edges = {}
-    for variable, histogram in zip(
-        binned, runner.run(scan, partial(_histograms, binned), _merged, "binning")
-    ):
-        values = histogram.buckets()[0]
-        cuts = (
-            np.unique(histogram.quantiles(np.arange(1, variable.bins) / variable.bins))
-            if len(values)
-            else values
-        )
-        below = np.searchsorted(values, cuts, "right")  # An edge that would leave a bin empty goes.
-        edges[variable] = tuple(cuts[(np.diff(below, prepend=0) > 0) & (below < len(values))].tolist())
-    return edges
-
-
-def _histograms(binned: Sequence[Variable], batches: Iterator[Batch]) -> list[Histogram]:
-    histograms = [Histogram(_QUANTILE_BUCKETS) for _ in binned]
-    for batch in batches:
-        for variable, histogram in zip(binned, histograms):
-            numbers = evaluate(variable.node, batch)
-            histogram.add(numbers[np.isfinite(numbers)])
-    return histograms
-
-
-def _merged(first: list[Histogram], second: list[Histogram]) -> list[Histogram]:
-    return list(map(Histogram.merge, first, second))
 
 
 def require_rows(census: Census) -> None:
@@ -122,5 +79,5 @@ def warn_of_missing(census: Census) -> None:
 
 
 def _most_missing(census: Census) -> str:
-    worst = sorted(census.missing.items(), key=lambda entry: -entry[1])
+    worst = census.most_missing
     return ", ".join(f"{name!r} ({count:,})" for name, count in worst[:6]) + ", ..." * (len(worst) > 6)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -103,7 +102,7 @@ def _factor(result: Result, gram: Floats) -> Factor:
 
 def _as_written(result: Result, products: Floats) -> Any:
     layout = result.layout
-    written = replace(layout, design=layout.design.unshifted(), centre=np.zeros_like(layout.centre))
+    written = layout.as_written()
     if not layout.centre.any() and written.design.terms == layout.design.terms:
         return products
     to_working = translate(written, layout)

@@ -1,6 +1,7 @@
 """From the text of a hypothesis to linear constraints on the coefficients. It is never run as Python."""
 
 import difflib
+import itertools
 import re
 from typing import NoReturn
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from streamreg import limits
 from streamreg.arrays import Floats
+from streamreg.design.layout import respelled
 from streamreg.errors import FormulaError, LimitError
 from streamreg.report.tables import first_free
 from streamreg.result import Result
@@ -126,16 +128,18 @@ class _Parser:
 
     def _name(self) -> str | None:
         if quoted := self._match(_QUOTED):
-            if (name := quoted[1].replace("``", "`")) not in self.places:
+            written = quoted[1].replace("``", "`")
+            if (name := respelled(written, self.places)) is None:
                 self.at = quoted.start()
-                self._unknown(name)
+                self._unknown(written)
             return name
-        for length in self.lengths:
-            name = self.text[self.at : self.at + length]
-            if name in self.places and _BOUNDARY.match(self.text, self.at + len(name)):
-                self.at += len(name)
-                return name
-        return None
+        texts = (self.text[self.at : self.at + length] for length in self.lengths)
+        whole = [text for text in texts if _BOUNDARY.match(self.text, self.at + len(text))]
+        exact = (text for text in whole if text in self.places)
+        reordered = filter(None, (respelled(text, self.places) for text in whole))
+        name = next(itertools.chain(exact, reordered), None)
+        self.at += len(name or "")
+        return name
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         self._rest()
@@ -155,6 +159,8 @@ class _Parser:
         return self.text[self.at : self.at + 60]
 
     def _unknown(self, word: str) -> NoReturn:
+        if len(self.result.coef) == 1 and self.result.layout.columns_of(word):
+            self._fail(f"{word!r} stands for all its terms, so test it by itself, or name each term")
         near = difflib.get_close_matches(word, self.places, 3, 0.5) or list(self.places)[:3]
         self._fail(f"expected a number or a term of the model, such as {', '.join(map(repr, near))}")
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamreg.fitting.curves import lacking_folds
 from streamreg.options import SGD
 from streamreg.report import collinearity, tables
 from streamreg.report.page import listed, number
 from streamreg.result import Path, Result
 
 COLLINEAR_VIF = 10
+FEW_CLUSTERS = 30
 _MOST_TERMS_CHECKED = 2_000
 
 
@@ -19,7 +21,11 @@ def notes(result: Result) -> Iterator[str]:
     if aliased := tables.aliased_terms(result):
         cause = "the strata or " * result.family.grouped + "earlier terms"
         yield f"Aliased ({cause} explain them; they count as 0 in predictions): {listed(aliased)}."
+    if empty := [term.name for term, span in result.layout.spans if not span]:
+        yield f"Not estimated, since a factor has only one level in the usable rows: {listed(empty)}."
     yield from _collinear(result)
+    if (clusters := result.extra.get("n_clusters", FEW_CLUSTERS)) < FEW_CLUSTERS:
+        yield f"With only {clusters:.0f} clusters, the standard errors and p-values may be far too small."
     if result.path is not None:
         yield from _path_notes(result, result.path)
     if not result.exact and not isinstance(result.spec.solver, SGD):
@@ -48,6 +54,8 @@ def _collinear(result: Result) -> Iterator[str]:
 def _path_notes(result: Result, path: Path) -> Iterator[str]:
     if not path.exact[path.chosen]:
         yield "The search was local, so the result is not exact: another subset of this size may fit better."
+    if folds := lacking_folds(result):
+        yield folds
     if path.curve is None or len(path.values) < 2:
         return
     if path.curve.best == 0:

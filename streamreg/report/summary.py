@@ -46,8 +46,7 @@ def _data(result: Result, stats: Mapping[str, Any]) -> _Facts:
     files = f" from {counted(len(result.files), 'file')}" * bool(result.files)
     yield "Rows", f"{stats['n_rows']:,}{files}, in {counted(stats['passes'], 'pass', 'passes')}"
     if census.n_dropped:
-        worst = sorted(census.missing.items(), key=lambda entry: -entry[1])
-        causes = listed([f"{name} ({count:,})" for name, count in worst])
+        causes = listed([f"{name} ({count:,})" for name, count in census.most_missing])
         yield "Dropped", f"{counted(stats['n_dropped'], 'row')} with missing values: {causes}"
     if spec.where is not None:
         yield "Where", printable(" ".join(str(spec.where).split()), 200)
@@ -100,7 +99,9 @@ def _choice(result: Result, strength: str) -> _Facts:
     if path is None or path.curve is None:
         return
     curve, score = path.curve, paths.metric_name(result)
-    yield "CV", f"{curve.folds} folds, {counted(len(path.values), strength)}, scored by {score}"
+    cv = result.spec.cv
+    source = "" if cv is None else f" by {cv.by}" if cv.by else f" from {cv.column}" if cv.column else ""
+    yield "CV", f"{curve.folds} folds{source}, {counted(len(path.values), strength)}, scored by {score}"
     for rule, point in (("min", curve.best), ("1se", curve.within_one_se)):
         yield f"  {rule}", (
             f"{strength} {number(path.values[point])}: {number(curve.mean[point])} +/- "

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamreg.arrays import Floats
 from streamreg.errors import NotApplicableError, OptionError
-from streamreg.options import SGD, check_number
+from streamreg.options import SGD
 from streamreg.result import Result
 
 if TYPE_CHECKING:
@@ -89,8 +90,8 @@ def covariance(result: Result) -> pd.DataFrame:
 
 def inference(result: Result, level: float = 0.95) -> dict[str, Floats]:
     """The columns of `table`, in the order of `flat_index`."""
-    if check_number("level", level, 0, 1, above=True) == 1:
-        raise OptionError("`level` is a number below 1, such as 0.95.")
+    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
+        raise OptionError(f"`level` is a number between 0 and 1, such as 0.95; got {level!r}.")
     estimate = estimates(result).ravel()[first_free(result) :]
     if result.cov is None:
         return {"estimate": estimate}

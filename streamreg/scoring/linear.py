@@ -1,6 +1,6 @@
 """A fitted model's linear predictors, and their variances, on blocks of rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Linear:
         """The two bases give the same predictors, unless strata have absorbed the constant between them."""
         layout, coef, cov = result.layout, result.coef, result.cov if with_cov else None
         if in_data_units:
-            layout = replace(layout, design=layout.design.unshifted(), centre=np.zeros_like(layout.centre))
+            layout = layout.as_written()
             coef, cov = result.in_data_units(coef), None if cov is None else result.cov_in_data_units()
         frame = Frame(layout)
         spread = frame.spread(coef[None])[:, :, 0]

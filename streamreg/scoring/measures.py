@@ -12,6 +12,8 @@ from streamreg.result import Result
 from streamreg.scoring.observed import Scored
 from streamreg.stats.grouped import Groups, GroupSums
 
+_MEANS = ("mean_observed", "mean_predicted")
+
 
 @dataclass(frozen=True)
 class Measures(ABC):
@@ -67,27 +69,32 @@ class _Numbers(Measures):
 
 
 class _Classes(Measures):
-    """A proportion counts as that share of an event and the rest of a non-event."""
+    """A proportion counts as that share of an event and the rest of a non-event.
 
-    def _names(self, name: str) -> list[str]:
-        several = self.family.predictors(self.outcome) > 1
-        return [f"{name}_{label}" for label in self.outcome.classes] if several else [name]
+    With several classes, the two plain means are of the event that a row's likeliest class is right.
+    """
+
+    @property
+    def _class_means(self) -> list[str]:
+        labels = self.outcome.classes if self.family.predictors(self.outcome) > 1 else ()
+        return [f"{name}_{label}" for name in _MEANS for label in labels]
 
     def sums(self, rows: Scored, groups: Groups) -> GroupSums:
         p, seen = self.family.mean(rows.eta), self.family.observed(rows.y, self.outcome)
         loss, deviance = self._losses(rows)
         if p.shape[1] > 1:
             right, brier = p.argmax(axis=1) == rows.y, np.einsum("ik,ik->i", p - seen, p - seen)
+            means = [right, p.max(axis=1), *seen.T, *p.T]
         else:
             right = np.abs((p[:, 0] <= 0.5) - rows.y)
             brier = (p[:, 0] - rows.y) ** 2 + rows.y * (1 - rows.y)
+            means = [seen[:, 0], p[:, 0]]
         values = {"deviance": deviance, "log_loss": loss, "accuracy": right, "brier": brier}
-        values |= zip(self._names("mean_observed") + self._names("mean_predicted"), [*seen.T, *p.T])
+        values |= zip([*_MEANS, *self._class_means], means)
         return GroupSums.of(groups, values, rows.block.weights)
 
     def metrics(self, total: GroupSums) -> dict[str, Floats]:
-        means = self._names("mean_observed") + self._names("mean_predicted")
-        return _means(total, *means, "log_loss", "accuracy", "brier")
+        return _means(total, *_MEANS, *self._class_means, "log_loss", "accuracy", "brier")
 
     def rankings(self, rows: Scored) -> list[tuple[Floats, Floats]]:
         """One predictor orders the rows as its probability does, and never rounds to 0 or 1."""
@@ -116,6 +123,6 @@ class _Strata(Measures):
         return {
             "null_deviance": total.sums["null_deviance"],
             "n_strata": n_strata.astype(np.int64),
-            **_means(total, "mean_observed", "mean_predicted"),
+            **_means(total, *_MEANS),
             "log_loss": total.sums["deviance"] / 2 / np.where(n_strata > 0, n_strata, np.nan),
         }

@@ -1,19 +1,20 @@
 """Passes over rows whose target is known, each with the model's linear predictors."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from streamreg.arrays import Floats
-from streamreg.data.base import Batch, Scan
+from streamreg.data.base import Batch, Kind, Scan
 from streamreg.data.columns import require_known
 from streamreg.data.filesystem import Options
 from streamreg.data.listing import list_as_fitted
 from streamreg.data.sources import open_source, with_blank_text
 from streamreg.design.block import Block
 from streamreg.design.census import Census
+from streamreg.design.design import Design, require_plain
 from streamreg.design.encoder import Encoder
 from streamreg.errors import DataError
 from streamreg.fitting.preparation import require_rows
@@ -61,10 +62,8 @@ class Observed:
         self, reduce: Callable[[Iterator[Scored]], S | None], merge: Merge[S], label: str, size: int = 0
     ) -> S:
         """As `Runner.run`. `reduce` gives None for no rows, and it is an error if no chunk has any."""
-        reduce_chunk, merge_chunks = (
-            functools.partial(self._scorer.reduce, reduce),
-            functools.partial(_both, merge),
-        )
+        reduce_chunk = functools.partial(self._scorer.reduce, reduce)
+        merge_chunks = functools.partial(_both, merge)
         total, self.census = self.runner.run(self._scan, reduce_chunk, merge_chunks, label, size)
         if total is None and self.census.n_unseen:
             raise DataError(
@@ -89,6 +88,7 @@ def observed(
     *,
     also: Sequence[str] = (),
     unseen: str = "raise",
+    weighted: bool = True,
     where: Any = None,
     client: Any = None,
     storage_options: Options = None,
@@ -97,18 +97,16 @@ def observed(
     """The rows of `data`, with the fit's weights, offset and strata, and the columns named in `also`."""
     check_choice("unseen", unseen, UNSEEN_CHOICES)
     design = replace(result.design, cv=None, cluster=None)
+    if not weighted:
+        design = replace(design, weights=None, frequency=False)
     runner = Runner(client, progress, checksums=False)
     reader = Reader(replace(result.layout, design=design), result.family, result.outcome, unseen)
     scorer = _Scorer(reader, Linear.of(result))
     data = list_as_fitted(data, storage_options, design.kinds) or with_blank_text(data, design.kinds)
     with open_source(data, where=where, storage_options=storage_options) as source:
-        design.check(source.kinds, design.columns)
+        _check_columns(design, source.kinds)
         require_known(also, source.kinds)
-        for name in also:
-            if source.kinds[name] == "nested":
-                raise DataError(
-                    f"Column {name!r} holds lists, structs or raw bytes. Groups need plain values."
-                )
+        require_plain(also, source.kinds)
         scan = source.scan([*design.columns, *also])
         if design.strata is None:
             yield Observed(scorer, scan, runner)
@@ -119,17 +117,21 @@ def observed(
             yield Observed(scorer, whole_strata, runner)
 
 
+def _check_columns(design: Design, kinds: Mapping[str, Kind]) -> None:
+    """Rows never count equally unasked: the result would look right, and mean something else."""
+    design.check(kinds, replace(design, weights=None).columns)
+    if design.weights is not None and design.weights not in kinds:
+        raise DataError(
+            f"The fit's weights apply here too, but the data has no column {design.weights!r}. "
+            "Add it or, to count each row once, evaluate with weighted=False."
+        )
+    design.check(kinds, design.columns)
+
+
 def _both(merge: Merge[S], first: tuple[S | None, Census], second: tuple[S | None, Census]) -> Any:
     (ours, census), (theirs, other) = first, second
-    missing = {
-        name: census.missing.get(name, 0) + other.missing.get(name, 0)
-        for name in census.missing | other.missing
-    }
-    counts = {
-        name: getattr(census, name) + getattr(other, name) for name in ("n_rows", "n_dropped", "n_unseen")
-    }
     total = theirs if ours is None else ours if theirs is None else merge(ours, theirs)
-    return total, replace(census, missing=missing, **counts)
+    return total, census.merge(other)[0]
 
 
 def _pairwise(summarise: Callable[[Scored], S], merge: Merge[S], batches: Iterator[Scored]) -> S | None:

@@ -72,6 +72,8 @@ def test_multinomial_metrics_match_scikit_learn(frame, chunked):
         "accuracy": metrics.accuracy_score(y, model.predict(frame, kind="class"), **weighted),
         "auc": metrics.roc_auc_score(y, p, multi_class="ovr", **weighted),
         "brier": metrics.brier_score_loss(y, p, **weighted),
+        "mean_observed": np.average(y == model.predict(frame, kind="class"), weights=frame.w),
+        "mean_predicted": np.average(p.max(axis=1), weights=frame.w),
         "mean_observed_q": np.average(y == "q", weights=frame.w),
     }
     assert_has(model.evaluate(chunked(frame)), expected)
