@@ -21,9 +21,8 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf, *, a
     """A finite number from `low` (or `above` it) to `high`."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
     if not real or not low <= value <= high or (above and value == low):
-        bounds = f"{'above' if above else 'of at least'} {low:g}" + (
-            f" and at most {high:g}" * (high < math.inf)
-        )
+        bounds = f"above {low:g}" if above else f"of at least {low:g}"
+        bounds += f" and at most {high:g}" * (high < math.inf)
         raise OptionError(f"`{name}` is a number {bounds}; got {value!r}.")
     return float(value)
 

@@ -170,13 +170,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Intercepts and slopes, a row for each linear predictor."""
         check_is_fitted(self)
         coef = np.nan_to_num(np.atleast_2d(self.model_.coef.to_numpy().T))
-        return (
-            (coef[:, 0], coef[:, 1:]) if self.model_._result.design.intercept else (np.zeros(len(coef)), coef)
-        )
+        if self.model_._result.design.intercept:
+            return coef[:, 0], coef[:, 1:]
+        return np.zeros(len(coef)), coef
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Least squares by default; `family` may also be "poisson", "gamma" or `Tweedie(power)`.
+    """Least squares by default; `family` may also be "poisson", "gamma", "inverse_gaussian" or Tweedie.
 
     The parameters are the options of `streamreg.fit`. `formula` is its right side, over the columns of a
     DataFrame (which may hold text) or over x0, x1, ... for an array; by default, all of them. `model_` is
@@ -245,9 +245,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             options["penalty"] = penalty = Ridge(1 / float(weights.sum()))
             warn(f"The classes are separated, so Ridge({penalty.alpha:.3g}) was used. Choose a `penalty`.")
             model = api.fit(**options)
-        self.classes_ = self.classes_[
-            np.isin(self.classes_, model.classes)
-        ]  # Dropped rows can take one away.
+        # Dropped rows can take a class away.
+        self.classes_ = self.classes_[np.isin(self.classes_, model.classes)]
         return model
 
     def predict_proba(self, X: Any) -> Floats:

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamreg.errors import OptionError
-from streamreg.report.page import Grid, facts_text, number
-from streamreg.report.style import printable
+from streamreg.report.page import Grid, facts_text, number, printable
 
 if TYPE_CHECKING:
     from streamreg.model import Model

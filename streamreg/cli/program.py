@@ -10,7 +10,7 @@ import click
 
 from streamreg.cli.remedies import as_flags
 from streamreg.errors import StreamregError
-from streamreg.report.style import printable
+from streamreg.report.page import printable
 from streamreg.version import __version__
 
 INTERRUPTED = 130

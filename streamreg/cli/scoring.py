@@ -18,8 +18,7 @@ from streamreg.cli.access import (
     storage_flag,
 )
 from streamreg.cli.remedies import as_flags
-from streamreg.report.page import counted, number, p_value, wrapped
-from streamreg.report.style import printable
+from streamreg.report.page import counted, number, p_value, printable, wrapped
 
 _unseen_flag = click.option(
     "--unseen", type=click.Choice(["raise", "nan", "reference"]), default="raise", show_default=True,

@@ -1,36 +1,29 @@
-"""From a batch of data to a block: computing the terms, dropping missing rows, coding the levels."""
+"""From a batch of data to a block: dropping missing rows, coding the levels, and keeping the census."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamreg import limits
 from streamreg.arrays import Bools, Floats, Ints
-from streamreg.data.base import POSITION_BITS, Batch
+from streamreg.data.base import Batch
 from streamreg.design import values
-from streamreg.design.block import NONE, Block, Columns
+from streamreg.design.block import NONE, Block
 from streamreg.design.census import Cell, Census
 from streamreg.design.design import Design
-from streamreg.design.expressions import evaluate, kind_of
-from streamreg.design.formula import Term, Variable, plain
+from streamreg.design.formula import Term, Variable
 from streamreg.design.layout import UNSEEN, Layout, check_dotted, level_label, too_wide
 from streamreg.design.texts import MANY, Texts
 from streamreg.design.values import Coded
+from streamreg.design.variables import Target, Variables
 from streamreg.errors import DataError, LimitError
 from streamreg.kernels import codes as kernels
 
-
-class Target(Protocol):
-    """What the encoder needs to know of a family."""
-
-    @property
-    def labelled(self) -> bool: ...
-
-    def objection(self, y: Floats) -> tuple[int, str] | None: ...
+__all__ = ["Encoder", "Target"]
 
 
 @dataclass
@@ -54,7 +47,7 @@ class Encoder:
         self.census = Census.empty(self.design)
 
     def encode(self, batch: Batch) -> Block:
-        rows = _Rows(batch, self.design, self.census)
+        rows = Variables(batch, self.design, self.census)
         block, factors = self._read(rows)
         if rows.dropped is not None:
             self.census.n_dropped += int(np.count_nonzero(rows.dropped))
@@ -69,7 +62,7 @@ class Encoder:
         self._count(block, rows)
         return block
 
-    def _read(self, rows: "_Rows") -> tuple[Block, dict[Variable, Coded]]:
+    def _read(self, rows: Variables) -> tuple[Block, dict[Variable, Coded]]:
         """Every row, missing ones too; the codes are still to come."""
         design, n = self.design, rows.batch.n_rows
         numbers = rows.dense(design.dense, check=not self.finite)
@@ -95,35 +88,43 @@ class Encoder:
         if not factors:
             return block
         codes, unseen = np.empty((block.n, len(self.design.slots)), np.int32), None
-        weights = block.weights if self.design.frequency and block.weights is not None else NONE
         for slot, term in enumerate(self.design.slots):
-            indices, size, cells_at = _cells([factors[factor] for factor in term.factors])
-            counts, lookup = np.zeros(size), np.zeros(size, np.int32)
-            kernels.tally(indices, weights, counts)
-            used = np.flatnonzero(counts > 0)
-            cells = cells_at(used)
-            if self.layout is None:
-                lookup[used] = self._number(slot, term, cells, counts[used])
-            else:
-                lookup[used] = self.layout.codes(slot, cells)
-                if (lookup == UNSEEN).any():
-                    here = lookup[indices] == UNSEEN
-                    if self.unseen == "raise":
-                        row = int(np.argmax(here))
-                        origin = batch.origin(row if block.rows is None else int(block.rows[row]))
-                        raise _unseen(self.layout, term, cells[np.searchsorted(used, indices[row])], origin)
-                    unseen = here if unseen is None else unseen | here
-                    lookup[used] = self.layout.codes(slot, cells, as_reference=True)
-            kernels.renumber(indices, lookup, codes, slot)
+            here = self._code_slot(slot, [factors[factor] for factor in term.factors], codes, block, batch)
+            if here is not None:
+                unseen = here if unseen is None else unseen | here
         block = replace(block, codes=codes)
         if unseen is None:
             return block
         self.census.n_unseen += int(np.count_nonzero(unseen))
         if self.unseen == "reference":
             return block
-        return (replace(block, rows=np.arange(block.n)) if block.rows is None else block)[
-            np.flatnonzero(~unseen)
-        ]
+        numbered = replace(block, rows=np.arange(block.n)) if block.rows is None else block
+        return numbered[np.flatnonzero(~unseen)]
+
+    def _code_slot(
+        self, slot: int, factors: list[Coded], codes: Ints, block: Block, batch: Batch
+    ) -> Bools | None:
+        """Fills the slot's column of `codes`. Returns which rows have an unseen level, if any do."""
+        term, unseen = self.design.slots[slot], None
+        indices, size, cells_at = _cells(factors)
+        counts, lookup = np.zeros(size), np.zeros(size, np.int32)
+        weights = block.weights if self.design.frequency and block.weights is not None else NONE
+        kernels.tally(indices, weights, counts)
+        used = np.flatnonzero(counts > 0)
+        cells = cells_at(used)
+        if self.layout is None:
+            lookup[used] = self._number(slot, term, cells, counts[used])
+        else:
+            lookup[used] = self.layout.codes(slot, cells)
+            if (lookup == UNSEEN).any():
+                unseen = lookup[indices] == UNSEEN
+                if self.unseen == "raise":
+                    row = int(np.argmax(unseen))
+                    origin = batch.origin(row if block.rows is None else int(block.rows[row]))
+                    raise _unseen(self.layout, term, cells[np.searchsorted(used, indices[row])], origin)
+                lookup[used] = self.layout.codes(slot, cells, as_reference=True)
+        kernels.renumber(indices, lookup, codes, slot)
+        return unseen
 
     def _number(self, slot: int, term: Term, cells: Sequence[Cell], counts: Floats) -> Ints:
         numbers = self.census.count(slot, cells, counts)
@@ -137,7 +138,7 @@ class Encoder:
             raise LimitError(f"{term.name!r} has over {limits.LEVELS:,} levels. Leave it out, or coarsen it.")
         return numbers
 
-    def _count(self, block: Block, rows: "_Rows") -> None:
+    def _count(self, block: Block, rows: Variables) -> None:
         census = self.census
         census.n_rows += block.n
         census.weight += block.n if block.weights is None else float(block.weights.sum())
@@ -146,10 +147,8 @@ class Encoder:
         if block.weights is not None:
             census.log_weight += float(np.log(block.weights).sum())
         first, reach = rows.extent if block.rows is None else block.numbers.extent()
-        census.low, census.high = (
-            np.minimum(census.low, first - reach),
-            np.maximum(census.high, first + reach),
-        )
+        census.low = np.minimum(census.low, first - reach)
+        census.high = np.maximum(census.high, first + reach)
         self._check_magnitudes(block, np.maximum(np.abs(first), reach))
         if self.target is not None and self.target.labelled:
             self._count_labels(block, rows.label)
@@ -169,10 +168,8 @@ class Encoder:
 
     def _count_labels(self, block: Block, label: Callable[[float], Any]) -> None:
         assert block.y is not None
-        census, numbered = (
-            self.census,
-            values.number_keys((block.y + 0.0).view(np.uint64), limits.CLASSES + 1),
-        )
+        census = self.census
+        numbered = values.number_keys((block.y + 0.0).view(np.uint64), limits.CLASSES + 1)
         if numbered is None or census.many_labels or len(census.labels) > limits.CLASSES:
             census.many_labels = True
             found = {label(float(block.y.min())): 0.0, label(float(block.y.max())): 0.0}
@@ -191,9 +188,8 @@ def _cells(factors: list[Coded]) -> tuple[Ints, int, Callable[[Ints], Sequence[C
         return factors[0].indices, len(factors[0].dictionary) + 1, functools.partial(_levels_at, factors[0])
     indices, size = factors[0].indices, 0
     for coded in factors[1:]:
-        joint = pa.array(
-            indices.astype(np.int64) * (len(coded.dictionary) + 1) + coded.indices
-        ).dictionary_encode()
+        pairs = indices.astype(np.int64) * (len(coded.dictionary) + 1) + coded.indices
+        joint = pa.array(pairs).dictionary_encode()
         indices, size = joint.indices.to_numpy(), len(joint.dictionary)
     example = np.empty(size, np.int64)
     example[indices] = np.arange(len(indices))
@@ -216,149 +212,5 @@ def _unseen(layout: Layout, term: Term, cell: Cell, origin: str) -> DataError:
     factor, level = next((f, level) for f, level in pairs if layout.ranks(f, [level])[0] == UNSEEN)
     return DataError(
         f"{factor.name!r} has the level {level_label(factor, level)!r} in {origin}, which the model never "
-        "saw. "
-        'Use unseen="nan" or unseen="reference", or update the model.'
+        'saw. Use unseen="nan" or unseen="reference", or update the model.'
     )
-
-
-class _Rows:
-    """One batch being read: each variable is computed and checked once, and missing rows are noted."""
-
-    def __init__(self, batch: Batch, design: Design, census: Census) -> None:
-        self.batch, self.design, self.census = batch, design, census
-        self.dropped: Bools | None = None
-        self.label: Callable[[float], Any] = float
-        self._numbers: dict[Variable, Floats] = {}
-        self._counted: set[str] = set()
-
-    def dense(self, terms: tuple[Term, ...], check: bool) -> Columns:
-        arrays = [
-            evaluate(t.variables[0].node, self.batch) if len(t.variables) == 1 else self.product(t)
-            for t in terms
-        ]
-        columns = Columns.of(arrays, self.batch.n_rows)
-        if check:
-            self.extent = columns.extent()
-            for j in np.flatnonzero(~np.isfinite(self.extent[1])):
-                self._check(arrays[j], terms[j].name, terms[j].columns)
-        return columns
-
-    def product(self, term: Term) -> Floats:
-        factors = (
-            self.number(v) - shift if shift else self.number(v) for v, shift in zip(term.numbers, term.shifts)
-        )
-        with np.errstate(over="ignore"):
-            product: Floats = functools.reduce(np.multiply, factors)
-        if term.factors and len(term.numbers) > 1:
-            self._check(product, term.name, term.columns)
-        return product
-
-    def number(self, variable: Variable) -> Floats:
-        if variable not in self._numbers:
-            numbers = self._numbers[variable] = evaluate(variable.node, self.batch)
-            self._check(numbers, variable.name, () if variable.missing else variable.node.columns)
-        return self._numbers[variable]
-
-    def _check(self, numbers: Floats, name: str, columns: tuple[str, ...]) -> None:
-        if np.isfinite(numbers).all():
-            return
-        if (infinite := np.isinf(numbers)).any():
-            what = (
-                "an infinite value"
-                if name in self.batch.columns
-                else "an infinite or undefined value, such as log(0),"
-            )
-            raise DataError(
-                f"{name!r} has {what} in {self.batch.origin(int(np.argmax(infinite)))}. "
-                "Correct those rows, or leave them out with `where`."
-            )
-        for column in columns:
-            self._drop(
-                column,
-                np.isnan(numbers) if len(columns) == 1 else values.as_keys(self.batch.columns[column])[1],
-            )
-
-    def _drop(self, column: str, missing: Bools) -> None:
-        if column in self._counted or not missing.any():
-            return
-        if self.design.missing == "raise":
-            origin = self.batch.origin(int(np.argmax(missing)))
-            raise DataError(
-                f'Column {column!r} has a missing value in {origin}. Fill it, or use missing="drop".'
-            )
-        self._counted.add(column)
-        self.census.missing[column] = self.census.missing.get(column, 0) + int(np.count_nonzero(missing))
-        self.dropped = missing if self.dropped is None else self.dropped | missing
-
-    def levels(self, factor: Variable) -> Coded:
-        if factor.edges is not None:
-            numbers = self.number(factor)
-            places = np.where(
-                np.isnan(numbers), len(factor.edges) + 1, np.searchsorted(factor.edges, numbers)
-            )
-            return Coded(places.astype(np.int32), pa.array(range(len(factor.edges) + 1)))
-        if factor.node.op != "column":
-            return values.as_levels(self.number(factor))
-        name = factor.node.columns[0]
-        crossed = any(len(term.factors) > 1 for term in self.design.slots)
-        coded = (values.as_levels if crossed else values.as_scattered_levels)(self.batch.columns[name])
-        if pa.types.is_floating(coded.dictionary.type):
-            self.number(factor)
-        if coded.has_nulls and not factor.missing:
-            self._drop(name, coded.nulls())
-        if coded.ordered:
-            self.census.note_order(factor.name, coded.levels(np.arange(len(coded.dictionary))))
-        return coded
-
-    def keys(self, name: str) -> Ints:
-        keys, missing = values.as_keys(self.batch.columns[name])
-        self._drop(name, missing)
-        return np.asarray(keys)
-
-    def target(self, target: Target) -> Floats:
-        """Text labels become the numbers of `values.label_numbers`; `label` turns them back."""
-        variable = self.design.formula.target
-        column = self.batch.columns[variable.node.columns[0]] if variable.node.op == "column" else None
-        if column is not None and values.is_text(column):
-            coded = self.levels(replace(variable, name=f"~{variable.name}"))
-            numbers = values.label_numbers(coded.dictionary)
-            self.label = lambda number: coded.dictionary[int(np.argmax(numbers == number))].as_py()
-            return np.append(numbers, np.nan)[coded.indices]
-        y = self.number(variable)
-        if target.labelled and kind_of(variable.node, self.design.kinds) == "boolean":
-            self.label = bool
-        elif column is not None and not isinstance(column, np.ndarray) and pa.types.is_integer(column.type):
-            self.label = int
-        if objection := target.objection(y):
-            row, rule = objection
-            raise DataError(
-                f"The target {variable.name!r} is {y[row]:g} in {self.batch.origin(row)}, but {rule}."
-            )
-        return y
-
-    def weights(self) -> Floats | None:
-        if self.design.weights is None:
-            return None
-        weights = self.number(plain(self.design.weights))
-        if (negative := weights < 0).any():
-            row = int(np.argmax(negative))
-            raise DataError(
-                f"The weight {self.design.weights!r} is {weights[row]:g} in {self.batch.origin(row)}. "
-                "Weights cannot be negative: correct those rows, or leave them out with `where`."
-            )
-        return weights
-
-    def folds(self, strata: Ints | None) -> Ints | None:
-        cv, n = self.design.cv, self.batch.n_rows
-        if cv is None:
-            return None
-        if cv.column is not None:
-            return self.keys(cv.column)
-        groups = strata if cv.by is None else self.keys(cv.by)
-        if groups is not None:
-            return (values.draws(groups, cv.seed) * cv.folds).astype(np.uint64)
-        if self.batch.fold >= 0:
-            return np.full(n, self.batch.fold, np.uint64)
-        folds = np.empty(n, np.uint64)
-        kernels.deal(self.batch.row_ids(), POSITION_BITS, cv.seed, cv.folds, folds)
-        return folds

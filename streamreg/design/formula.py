@@ -114,15 +114,7 @@ class _FormulaParser(Parser):
         self.work = 0
 
     def formula(self) -> Formula:
-        if self.token.text == "~" or all(token.text != "~" for token in self.tokens):
-            raise FormulaError(f'{self.text[:80]!r} needs a target and a "~", as in "y ~ x".')
-        target = self._variable()
-        if target.bins or target.edges or target.min_count or target.missing or target.ref is not None:
-            raise FormulaError(
-                f"The target {target.name!r} cannot be binned or recoded. Use I(...) or `event`."
-            )
-        if not self.accept("~"):
-            self.finish()
+        target = self._target()
         self.reserved |= set(target.node.columns)
         terms = self._recoded(self._sum_of_terms({_ONE: ()}))
         self.finish()
@@ -143,6 +135,19 @@ class _FormulaParser(Parser):
             skipped=tuple(name for name in unnamed if name in self.unusable),
             categorical=tuple(sorted(self.categorical)),
         )
+
+    def _target(self) -> Variable:
+        """The left side, with its "~"."""
+        if self.token.text == "~" or all(token.text != "~" for token in self.tokens):
+            raise FormulaError(f'{self.text[:80]!r} needs a target and a "~", as in "y ~ x".')
+        target = self._variable()
+        if target.bins or target.edges or target.min_count or target.missing or target.ref is not None:
+            raise FormulaError(
+                f"The target {target.name!r} cannot be binned or recoded. Use I(...) or `event`."
+            )
+        if not self.accept("~"):
+            self.finish()
+        return target
 
     def _recoded(self, terms: _Terms) -> _Terms:
         """Where a column that `.` brings in is also written as C(column, ...), that is its coding."""
@@ -169,7 +174,10 @@ class _FormulaParser(Parser):
                 self.fail("remove the intercept outside the parentheses")
             self._spend(len(operand))
             for key, variables in operand.items():
-                _ = terms.setdefault(key, variables) if sign == "+" else terms.pop(key, None)
+                if sign == "+":
+                    terms.setdefault(key, variables)
+                else:
+                    terms.pop(key, None)
             if len(terms) > limits.TERMS + 1:
                 raise _too_many_terms()
             if not (sign := self.accept("+", "-") or ""):
@@ -269,9 +277,8 @@ class _FormulaParser(Parser):
         return replace(variable, edges=edges, missing=True)
 
     def _coding(self, variable: Variable) -> Variable:
-        option = self.accept("ref", "min_count", "missing") or self.fail(
-            "C() takes ref, min_count and missing"
-        )
+        if not (option := self.accept("ref", "min_count", "missing")):
+            self.fail("C() takes ref, min_count and missing")
         self.expect("=")
         value = self.literal()
         if option == "ref":

@@ -195,11 +195,8 @@ def level_label(factor: Variable, level: Any) -> str:
     if factor.edges is not None:
         bounds = ["-inf", *_shortest(factor.edges), "inf"]
         return f"({bounds[level]}, {bounds[level + 1]}" + (")" if level == len(factor.edges) else "]")
-    return (
-        str(int(level))
-        if isinstance(level, float) and level.is_integer() and abs(level) < 1e16
-        else str(level)
-    )
+    whole = isinstance(level, float) and level.is_integer() and abs(level) < 1e16
+    return str(int(level) if whole else level)
 
 
 def _shortest(edges: tuple[float, ...]) -> list[str]:
@@ -259,18 +256,22 @@ def _levels(design: Design, census: Census, factor: Variable) -> Levels:
     order = [level for level in census.orders.get(factor.name, ()) if level in counts]
     order += sorted(counts.keys() - {None, *order}) + [None] * (None in counts)
     if factor.ref is not None:
-        matches = [level for level in order if factor.ref in (level, level_label(factor, level))]
-        if not matches:
-            shown = ", ".join(repr(level) for level in order[:6])
-            raise DataError(f"No usable row has {factor.name!r} = {factor.ref!r}. Choose ref= among {shown}.")
-        order.insert(0, order.pop(order.index(matches[0])))
+        order.insert(0, order.pop(_reference(factor, order)))
     if not factor.min_count:
         return Levels(tuple(order))
     exempt = {None, *(order[:1] if factor.ref is not None else ())}
     kept = tuple(level for level in order if counts[level] >= factor.min_count or level in exempt)
-    return Levels(
-        kept, tuple(level for level in order if counts[level] < factor.min_count and level not in exempt)
-    )
+    pooled = tuple(level for level in order if counts[level] < factor.min_count and level not in exempt)
+    return Levels(kept, pooled)
+
+
+def _reference(factor: Variable, levels: Sequence[Any]) -> int:
+    """The place of the level that `ref` names, by its value or its label."""
+    for place, level in enumerate(levels):
+        if factor.ref in (level, level_label(factor, level)):
+            return place
+    shown = ", ".join(repr(level) for level in levels[:6])
+    raise DataError(f"No usable row has {factor.name!r} = {factor.ref!r}. Choose ref= among {shown}.")
 
 
 def _level_counts(design: Design, census: Census, factor: Variable) -> dict[Any, float]:

@@ -28,6 +28,16 @@ _HINTS = {
     "or": "write | for `or`",
     "/": "write I(a / b) for a ratio, or a + a:b for b nested in a",
 }
+# For the functions that users of R and statsmodels will try.
+_INSTEAD = {
+    **{name: f"write {name}(x)" for name in FUNCTIONS},
+    **dict.fromkeys(("factor", "as.factor", "relevel"), "write C(x), or C(x, ref=...)"),
+    **dict.fromkeys(("C", "bin"), "it is a term of its own, so it cannot be inside an expression"),
+    "cut": "write bin(x, 4) or bin(x, [10, 20])",
+    "poly": "write x + I(x^2)",
+    "offset": "use the `offset` option",
+    "strata": "use the `strata` option",
+}
 
 Literal = str | float | int | bool
 
@@ -196,9 +206,7 @@ class Parser:
         kind, text, _ = self.token
         if self.calls():
             if text not in FUNCTIONS:
-                hint = (
-                    "use the `offset` option" if text == "offset" else f"use {', '.join(FUNCTIONS)}, C or bin"
-                )
+                hint = _INSTEAD.get(text.removeprefix("np."), f"use {', '.join(FUNCTIONS)}, C or bin")
                 self.fail(f"{text}() is not available here; {hint}")
             self.at += 1
             argument = self._atom()

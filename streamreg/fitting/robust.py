@@ -31,22 +31,10 @@ _SLOPE = "\0slope"  # A column that no data has.
 
 def with_robust_cov(result: Result, scan: Scan, runner: Runner) -> Result:
     """The result with `spec.cov` in place of its classical covariance. `scan` holds the rows of the fit."""
-    kind, strata = result.spec.cov, result.design.strata
-    if kind == "classical" or result.cov is None:
+    if result.spec.cov == "classical" or result.cov is None:
         return result
     scorer, bread = scorer_and_bread(result)
-    reader, size = Reader(result.layout, result.family, result.outcome), 8 * bread.shape[1] ** 2
-    if size > runner.statistic_budget:
-        raise LimitError(
-            f"A robust covariance of {bread.shape[1]:,} terms needs {size // limits.MB:,} MB a task, "
-            f'of {runner.statistic_budget // limits.MB:,} MB allowed. Use fewer terms, or cov="classical".'
-        )
-    meat: RowMeat | ClusterMeat
-    if isinstance(kind, Cluster) or strata is not None:
-        column = kind.column if isinstance(kind, Cluster) else str(strata)
-        meat = _cluster_meat(_Clusters(reader, scorer, column), scan, runner, size)
-    else:
-        meat = StreamedRows(scan, reader, runner).run(partial(_row_meat, scorer), RowMeat.merge, _LABEL, size)
+    meat = _meat(result, scorer, bread.shape[1], scan, runner)
     products = meat.matrix(scorer.frame).reshape(bread.shape[1], bread.shape[1])
     if np.isnan(products).any() and result.df_resid > 0:
         warn(
@@ -54,10 +42,24 @@ def with_robust_cov(result: Result, scan: Scan, runner: Runner) -> Result:
             'Pool rare levels with C(..., min_count=), or use cov="HC1".'
         )
     extra = dict(result.extra)
-    if isinstance(kind, Cluster) and isinstance(meat, ClusterMeat):
+    if isinstance(result.spec.cov, Cluster) and isinstance(meat, ClusterMeat):
         extra["n_clusters"] = meat.n_clusters
     half = bread @ products @ bread.T * (_correction(result, extra.get("n_clusters", 0)) / 2)
     return replace(result, cov=half + half.T, extra=extra)
+
+
+def _meat(result: Result, scorer: Scorer, width: int, scan: Scan, runner: Runner) -> RowMeat | ClusterMeat:
+    """The products of the scores of each cluster, or else of each stratum, or else of each row."""
+    reader, size = Reader(result.layout, result.family, result.outcome), 8 * width**2
+    if size > runner.statistic_budget:
+        raise LimitError(
+            f"A robust covariance of {width:,} terms needs {size // limits.MB:,} MB a task, "
+            f'of {runner.statistic_budget // limits.MB:,} MB allowed. Use fewer terms, or cov="classical".'
+        )
+    column = result.spec.cov.column if isinstance(result.spec.cov, Cluster) else result.design.strata
+    if column is not None:
+        return _cluster_meat(_Clusters(reader, scorer, column), scan, runner, size)
+    return StreamedRows(scan, reader, runner).run(partial(_row_meat, scorer), RowMeat.merge, _LABEL, size)
 
 
 def _correction(result: Result, n_clusters: float) -> float:
@@ -84,7 +86,7 @@ def _row_meat(scorer: Scorer, blocks: Iterator[Block]) -> RowMeat:
         meat.add(tile, slope)
 
     for block in blocks:
-        list(map(add, block.pieces(scorer.tile_rows)))
+        list(map(add, block.pieces(scorer.tile_rows)))  # A loop's variable would keep the block alive.
         del block
     return meat
 

@@ -24,15 +24,7 @@ def checked_spec(spec: Spec) -> Spec:
     _check_type("solver", spec.solver, IRLS | SGD, "sr.IRLS(...) or sr.SGD(...)")
     if spec.weight_type != "precision" and spec.weights is None:
         raise OptionError("`weight_type` describes `weights`. Name that column too.")
-    if not isinstance(spec.cov, Cluster) and not (isinstance(spec.cov, str) and spec.cov in COVARIANCES):
-        named = ", ".join(map(repr, COVARIANCES))
-        raise OptionError(f"`cov` is one of {named}, or sr.Cluster(column); got {spec.cov!r}.")
-    if spec.cov != "classical" and (spec.penalty is not None or isinstance(spec.solver, SGD)):
-        raise OptionError("A model with a penalty or from SGD has estimates only. Leave `cov` out.")
-    if spec.cov == "HC3" and spec.family.grouped:
-        raise OptionError(
-            'cov="HC3" needs the leverage of single rows, which a likelihood of strata lacks. Use "HC1".'
-        )
+    _check_cov(spec)
     if isinstance(spec.solver, SGD) and (
         spec.family.grouped or not isinstance(spec.penalty, ElasticNet | None)
     ):
@@ -42,6 +34,18 @@ def checked_spec(spec: Spec) -> Spec:
     if spec.cv is not None:
         _check_cv(spec, spec.cv)
     return spec
+
+
+def _check_cov(spec: Spec) -> None:
+    if not isinstance(spec.cov, Cluster) and not (isinstance(spec.cov, str) and spec.cov in COVARIANCES):
+        named = ", ".join(map(repr, COVARIANCES))
+        raise OptionError(f"`cov` is one of {named}, or sr.Cluster(column); got {spec.cov!r}.")
+    if spec.cov != "classical" and (spec.penalty is not None or isinstance(spec.solver, SGD)):
+        raise OptionError("A model with a penalty or from SGD has estimates only. Leave `cov` out.")
+    if spec.cov == "HC3" and spec.family.grouped:
+        raise OptionError(
+            'cov="HC3" needs the leverage of single rows, which a likelihood of strata lacks. Use "HC1".'
+        )
 
 
 def _check_cv(spec: Spec, cv: CV) -> None:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from streamreg.arrays import Floats
+from streamreg.design.formula import column_hint
 from streamreg.design.layout import Layout
 from streamreg.errors import OptionError
 from streamreg.options import check_number, settle
@@ -59,7 +60,10 @@ class Penalty(ABC):
         found = [(layout.columns_of(name), name, factor) for name, factor in (self.factors or {}).items()]
         for columns, name, factor in sorted(found, key=lambda entry: -len(entry[0])):
             if not columns and name not in layout.design.input_columns:
-                raise OptionError(f"`factors` names {name!r}, which is no column or term of the model.")
+                raise OptionError(
+                    f"`factors` names {name!r}, which is no column or term of the model. "
+                    + column_hint(name, layout.design.input_columns)
+                )
             factors[columns] = factor
         factors[: layout.design.intercept] = 0.0
         return factors

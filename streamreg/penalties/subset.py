@@ -42,6 +42,7 @@ class BestSubset(Penalty):
         sizes = np.atleast_1d(np.array(self.size, np.int64))
         if sizes.max() > terms:
             raise OptionError(
-                f"`size` is {sizes.max()}, but the model has only {terms} terms besides the intercept."
+                f"`size` is {sizes.max()}, but the model has only {terms} terms besides the intercept. "
+                f"Use a size of at most {terms}."
             )
         return sizes

@@ -7,13 +7,13 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamreg.report.style import printable
-
 Facts = Sequence[tuple[str, str]]
 
 WIDTH = 100
 _CELL_WIDTH = 60
 _DECIMAL = re.compile(r"-?[\d,]+(\.\d*)?")
+# Control characters, line separators, marks that reorder text, and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,15 @@ def _html_row(cells: Sequence[str], tag: str, labels: int) -> str:
         for j, cell in enumerate(cells)
     )
     return f"<tr>{''.join(tagged)}</tr>"
+
+
+def printable(text: object, width: int | None = None) -> str:
+    """One line that cannot steer a terminal. Past `width` characters it loses its middle."""
+    line = _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], str(text))
+    if width is None or len(line) <= width:
+        return line
+    tail = (width - 3) // 2
+    return f"{line[: width - 3 - tail]}...{line[-tail:]}"
 
 
 def _escaped(text: str) -> str:

@@ -1,9 +1,10 @@
-"""The look of every plot, and how users' text is kept as text."""
+"""The look of every plot."""
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
+
+from streamreg.report.page import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -12,18 +13,6 @@ if TYPE_CHECKING:
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
 INK, GREY, LIGHT = "#222222", "#777777", "#CCCCCC"
 COLOURS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, "#5B3A8C", "#8C564B")
-
-# Control characters, line separators, marks that reorder text, and lone surrogates.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: object, width: int | None = None) -> str:
-    """One line that cannot steer a terminal. Past `width` characters it loses its middle."""
-    line = _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], str(text))
-    if width is None or len(line) <= width:
-        return line
-    tail = (width - 3) // 2
-    return f"{line[: width - 3 - tail]}...{line[-tail:]}"
 
 
 def plain(text: object, width: int | None = 60) -> str:

@@ -11,10 +11,9 @@ from streamreg.design.layout import level_label
 from streamreg.options import SGD, Cluster, check_whole
 from streamreg.report import paths, tables
 from streamreg.report.notes import notes
-from streamreg.report.page import Grid, Summary, counted, listed, number, p_value
+from streamreg.report.page import Grid, Summary, counted, listed, number, p_value, printable
 from streamreg.report.ranking import leading
 from streamreg.report.statistics import statistics
-from streamreg.report.style import printable
 from streamreg.result import Result
 
 _Facts = Iterator[tuple[str, str]]

@@ -8,7 +8,8 @@ from streamreg.arrays import Floats
 from streamreg.data.base import Batch, Source
 from streamreg.design.block import Block
 from streamreg.design.values import as_numbers
-from streamreg.errors import DataError, OptionError
+from streamreg.design.variables import refuse_negative
+from streamreg.errors import OptionError
 from streamreg.families.base import Family
 from streamreg.families.links import Logit
 from streamreg.result import Result
@@ -52,9 +53,7 @@ class Intervals:
         if self.weights is None:
             return self.noise
         weights = as_numbers(batch.columns[self.weights])
-        if (negative := weights < 0).any():
-            origin = batch.origin(int(np.argmax(negative)))
-            raise DataError(f"The weight {self.weights!r} is negative in {origin}. Correct those rows.")
+        refuse_negative(weights, self.weights, batch)
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.noise / (weights if block.rows is None else weights[block.rows])[:, None]
 

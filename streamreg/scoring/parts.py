@@ -28,8 +28,8 @@ def kept_columns(keep: Any, predictor: Predictor, source: Source) -> tuple[str, 
     if not all(isinstance(name, str) for name in names):
         raise OptionError(f"`keep` is a list of column names; got {keep!r}.")
     require_known(names, source.kinds)
-    for name in set(names) & set(predictor.names):
-        raise OptionError(f"{name!r} is a column of the predictions. Rename it, or leave it out of `keep`.")
+    if taken := next((name for name in names if name in predictor.names), None):
+        raise OptionError(f"{taken!r} is a column of the predictions. Rename it, or leave it out of `keep`.")
     return tuple(dict.fromkeys(names))
 
 

@@ -51,7 +51,8 @@ def shift(share: float, by_chance: float) -> str:
     """A further sentence, where refitting would help more than it does on any new rows."""
     if share < 0.001 + 5 * by_chance:
         return ""
-    return f" The errors do not average zero given the terms: refitting would remove {share:.1%} of it."
+    gain = f"refitting would remove {share:.1%} of the squared error"
+    return f" The errors do not average zero given the terms: {gain}."
 
 
 def calibration(weight: Floats, predicted: Floats, observed: Floats) -> Effect:

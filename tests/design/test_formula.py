@@ -56,6 +56,10 @@ def test_names_and_order(formula, expected):
         ("y ~ (x)^2", r"I\(x\^2\)"),
         ("y ~ X", "Did you mean 'x'"),
         ("y ~ g + C(g, ref='b')", "two ways"),
+        ("y ~ np.log(z)", r"write log\(x\)"),
+        ("y ~ factor(k)", r"write C\(x\)"),
+        ("y ~ x + strata(k)", "`strata` option"),
+        ("y ~ I(2 * C(k))", "inside an expression"),
         ("y ~ __import__('os')", "not available"),
     ],
 )

@@ -46,11 +46,8 @@ def fit_least_squares(spec: Spec, design: Design, scan: Scan, runner: Runner) ->
 
     def refine(layout: Layout, y_centre: float, error: float) -> Floats | None:
         cheap = squares.blocks is not None and squares.census.n_rows * layout.size**2 < _CHEAP_WORK
-        return (
-            decompose(rows(layout), layout, y_centre)
-            if error > (_ERROR_IN_MEMORY if cheap else ERROR_WORTH_A_PASS)
-            else None
-        )
+        allowed = _ERROR_IN_MEMORY if cheap else ERROR_WORTH_A_PASS
+        return decompose(rows(layout), layout, y_centre) if error > allowed else None
 
     return solve(spec, design, squares, runner, refine, rows)
 
@@ -84,15 +81,12 @@ def solve(
     places = layout.places(census)
     folds = {fold: Spread.of(squares.folds[fold], layout, places) for fold in sorted(squares.folds)}
     total = Spread.pooled(list(folds.values()))
-    centre = np.zeros(layout.size + 1)
+    mean, centre = total.anchor + total.offset, np.zeros(layout.size + 1)
     if centres(spec, design):
         numbers = np.append(layout.dense_columns, layout.size)
-        centre[numbers] = (total.anchor + total.offset)[numbers]
+        centre[numbers] = mean[numbers]
     layout, y_centre = replace(layout, centre=centre[layout.dense_columns]), float(centre[-1])
-    null_deviance = float(
-        total.products[-1, -1]
-        + total.weight * (not design.intercept) * (total.anchor + total.offset)[-1] ** 2
-    )
+    null_deviance = float(total.products[-1, -1] + total.weight * (not design.intercept) * mean[-1] ** 2)
     unsolved = Result(
         spec, layout, Outcome(), census, np.zeros((1, layout.size)), np.zeros(layout.size, bool),
         null_deviance, null_deviance, moments=squares.folds, y_centre=y_centre,
@@ -112,10 +106,7 @@ def _unpenalised(result: Result, sums: Floats, refine: Refine | None) -> Result:
     factor = cholesky(gram, noise)
     coef = factor.solve(sums[-1, :-1])
     deviance = max(float(sums[-1, -1] - coef @ sums[-1, :-1]), 0.0)
-    rounding = EPSILON * (np.abs(coef) @ np.sqrt(np.diag(gram))) ** 2
-    error = max(factor.error, rounding / max(deviance, rounding) if rounding else 0.0)
-    if (~factor.kept & (np.diag(gram) > noise**2)).any():  # Rows in memory settle a doubt at no cost.
-        error = max(error, 2 * _ERROR_IN_MEMORY)
+    error = _relative_error(factor, gram, coef, deviance, noise)
     upper = None if refine is None else refine(layout, result.y_centre, error)
     if upper is not None:
         factor, coef, deviance = _from_triangle(upper, noise)
@@ -129,6 +120,15 @@ def _unpenalised(result: Result, sums: Floats, refine: Refine | None) -> Result:
     return replace(
         result, coef=coef[None], deviance=deviance, dispersion=dispersion, cov=dispersion * inverse
     )
+
+
+def _relative_error(factor: Factor, gram: Floats, coef: Floats, deviance: float, noise: Floats) -> float:
+    """What the normal equations may have lost, in the coefficients or in the deviance."""
+    rounding = EPSILON * (np.abs(coef) @ np.sqrt(np.diag(gram))) ** 2
+    error = float(max(factor.error, rounding / max(deviance, rounding) if rounding else 0.0))
+    if (~factor.kept & (np.diag(gram) > noise**2)).any():  # Rows in memory settle a doubt at no cost.
+        return max(error, 2 * _ERROR_IN_MEMORY)
+    return error
 
 
 def _from_triangle(upper: Floats, noise: Floats) -> tuple[Factor, Floats, float]:

@@ -106,29 +106,32 @@ def penalised(
         others = Spread.pooled([spread for fold, spread in folds.items() if fold != held_out])
         return _Problem.of(others, centre, intercept).path(penalty, factors, grid, _FOLD_TOLERANCE)
 
-    def with_intercept(coef: Floats) -> Floats:
-        return np.asarray(coef + centre[-1] * (np.arange(coef.shape[1]) < intercept))[:, None]
-
     wanted = [None, *(folds if cv else ())]
     (coef, exact), *trained = (
         runner.map(wanted, train) if len(factors) in _THREADED_TERMS else map(train, wanted)
     )
-    path = Path(grid, with_intercept(coef), total.squared_error(coef, centre), exact)
+    path = Path(grid, _with_intercept(coef, result), total.squared_error(coef, centre), exact)
     if cv is not None:
         models = {fold: coef for fold, (coef, _) in zip(folds, trained)}
         if cv.metric == "mae":
             assert rows is not None
-            frame = Frame(result.layout)
-            spreads = {fold: frame.spread(with_intercept(coef)) for fold, coef in models.items()}
-            held = rows().run(
-                Scorer(frame, result.family, result.outcome, "mae", spreads).reduce, HeldOut.merge, "scoring"
-            )
-            scores = [held.means(fold) for fold in folds]
+            scores = _absolute_errors(result, models, rows())
         else:
-            scores = [
-                spread.squared_error(models[fold], centre) / spread.weight for fold, spread in folds.items()
-            ]
-        path = with_curve(
-            path, make_curve(np.array(scores), [spread.weight for spread in folds.values()], cv), cv
-        )
+            scores = [held.squared_error(models[fold], centre) / held.weight for fold, held in folds.items()]
+        curve = make_curve(np.array(scores), [held.weight for held in folds.values()], cv)
+        path = with_curve(path, curve, cv)
     return at_point(replace(result, path=path), path.chosen)
+
+
+def _with_intercept(coef: Floats, result: Result) -> Floats:
+    """Coefficients for y itself, as (points, 1, terms), from those for y less its centre."""
+    return np.asarray(coef + result.y_centre * (np.arange(coef.shape[1]) < result.design.intercept))[:, None]
+
+
+def _absolute_errors(result: Result, models: Mapping[int, Floats], rows: Rows) -> list[Floats]:
+    """Each fold's held-out mean, along the path. Sums of squares cannot give it, so it takes a pass."""
+    frame = Frame(result.layout)
+    spreads = {fold: frame.spread(_with_intercept(coef, result)) for fold, coef in models.items()}
+    scorer = Scorer(frame, result.family, result.outcome, "mae", spreads)
+    held = rows.run(scorer.reduce, HeldOut.merge, "scoring")
+    return [held.means(fold) for fold in models]
