@@ -237,7 +237,7 @@ def test_remedies_are_flags():
     run("fit y~g data --where \"g != 'c'\" -o m")
     assert "Use --unseen nan or --unseen reference" in run("predict m data", 1).stderr
     assert "such as --penalty ridge" in run("fit I(x>0)~x data --family binomial", 1).stderr
-    assert "not a quoted string" in run("fit y~x data --where \"day > '2020-02-01'\"", 1).stderr
+    assert "compared with text" in run("fit y~x data --where \"day > '2020-02-01'\"", 1).stderr
 
 
 def test_pythons_spellings_are_taken():

@@ -11,8 +11,18 @@ from scipy.special import expit, softmax
 
 import streamreg as sr
 from streamreg import limits
+from streamreg.data import batches
 
-FAMILIES = ["gaussian", "binomial", "poisson", "gamma", "tweedie", "multinomial", "conditional"]
+FAMILIES = [
+    "gaussian",
+    "binomial",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "multinomial",
+    "conditional",
+    "inverse_gaussian",
+]
 PENALTIES = {
     "plain": lambda: None,
     "lasso": lambda: sr.Lasso([0.05, 0.01, 0.002]),
@@ -47,6 +57,7 @@ def draw(family, link, rng):
         "multinomial": np.array(list("uvw"))[
             np.argmax(np.outer(link, [0, 1, -1]) + rng.gumbel(size=(n, 3)), 1)
         ],
+        "inverse_gaussian": rng.wald(np.exp(link), 4),
     }[family]
 
 
@@ -110,6 +121,34 @@ def test_layout_changes_nothing(write, budget, family, penalty):
     parts = [table[a:b].select(rng.permutation(table.column_names)) for a, b in itertools.pairwise(cuts)]
     folder = write(parts, row_group_size=int(rng.integers(40, 200)))
     assert_same_model(fit(family, penalty, folder), family, penalty)
+
+
+@pytest.mark.filterwarnings("ignore::streamreg.StreamregWarning")
+@pytest.mark.parametrize("source", ["files", "stream"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "multinomial"])
+def test_tiny_batches_change_nothing(write, budget, monkeypatch, family, source):
+    """With every kind of term, and gaps. Sorting by level leaves most batches without most levels."""
+    rng = np.random.default_rng([FAMILIES.index(family), len(source), len(budget)])
+    frame = table_for(family).to_pandas().sort_values(["g", "k"], ignore_index=True)
+    for name in ("x", "g", "w"):
+        frame[name] = frame[name].mask(rng.random(ROWS) < 0.05)
+    table = pa.table(frame.assign(w=frame.w.round(), rare=frame["set"] % 40 // 9))
+    formula = "y ~ x * C(g, missing=True) + bin(z, 3) + C(rare, min_count=100) + log1p(k):z"
+    options = {"family": family, "weights": "w", "weight_type": "frequency", "cov": "HC1"}
+    whole = sr.fit(formula, table, **options)
+    expected = whole.predict(table)
+
+    monkeypatch.setattr(batches, "CHUNK_CELLS", (400, 400))
+    monkeypatch.setattr(batches, "FEW_ROWS", 1)
+    size = int(rng.integers(5, 30))
+    folder = write(table, files=4, row_group_size=size)
+    stream = pa.RecordBatchReader.from_batches(table.schema, table.to_batches(size))
+    model = sr.fit(formula, folder if source == "files" else stream, **options)
+    assert (model.bins, model.stats["n_dropped"]) == (whole.bins, whole.stats["n_dropped"])
+    close = 1e-9 if family == "gaussian" else 1e-4
+    columns = ["estimate", "std_error"]
+    pd.testing.assert_frame_equal(model.table()[columns], whole.table()[columns], rtol=close, atol=close / 10)
+    np.testing.assert_allclose(whole.predict(folder), expected, rtol=1e-12)
 
 
 def as_source(kind, table, write):
@@ -222,7 +261,7 @@ def loss_slope(family, y, link):
         return softmax(link.reshape(-1, STRATUM), axis=1).reshape(-1, 1) - y
     if family in {"gaussian", "binomial"}:
         return (link if family == "gaussian" else expit(link)) - y
-    power = {"poisson": 1, "tweedie": 1.5, "gamma": 2}[family]
+    power = {"poisson": 1, "tweedie": 1.5, "gamma": 2, "inverse_gaussian": 3}[family]
     return (np.exp(link) - y) * np.exp((1 - power) * link)
 
 
