@@ -86,3 +86,12 @@ def test_glm_offset_is_kept_by_null_model_and_predictions(write, budget):
     assert_iterated(model, {"Intercept": 0.693147, "x": 0.916291})
     assert [model.stats["deviance"], model.stats["null_deviance"]] == six_places([4.450253, 8.435111])
     np.testing.assert_allclose(model.predict(write({"x": [0, 1], "years": [10, 3]})), [20, 15], rtol=1e-4)
+
+
+def test_gaussian_mae_is_that_of_each_held_out_fold(write):
+    x, y, fold = (np.array(LEAKY[name]) for name in ("x", "y", "fold"))
+    cv = sr.CV(column="fold", metric="mae")
+    model = sr.fit("y ~ x", write(LEAKY, files=2), penalty=sr.Lasso([99, 0]), cv=cv)
+    for alpha, degree in [(99, 0), (0, 1)]:
+        fits = [np.polyval(np.polyfit(x[fold != k], y[fold != k], degree), at) for k, at in zip(fold, x)]
+        assert model.cv["mean"][alpha] == six_places(np.abs(y - fits).mean())
