@@ -53,6 +53,15 @@ def test_folds_serve_other_penalties_and_coarser_folds(rows):
             model.refit(cv=cv)
 
 
+def test_both_remedies_for_a_fit_without_folds_work(rows):
+    plain, lasso = sr.fit("y ~ a + g", rows), sr.fit("y ~ a + g", rows, penalty=sr.Lasso())
+    with error_naming("folds", "sr.Lasso(0.1)", "sr.fit(..., penalty=sr.Lasso())"):
+        plain.refit(penalty=sr.Lasso())
+    assert_same(plain.refit(penalty=sr.Lasso(0.1)), sr.fit("y ~ a + g", rows, penalty=sr.Lasso(0.1)))
+    assert_same(lasso.refit(penalty=None), plain)
+    assert_same(lasso.refit(penalty=sr.Ridge()), sr.fit("y ~ a + g", rows, penalty=sr.Ridge()))
+
+
 def test_refit_refuses_what_needs_rows(rows):
     model = sr.fit("y ~ a + g", rows)
     for change, name in [
@@ -62,8 +71,6 @@ def test_refit_refuses_what_needs_rows(rows):
     ]:
         with error_naming(name):
             model.refit(**change)
-    with error_naming("folds"):
-        model.refit(penalty=sr.Lasso())
     with error_naming("Gaussian"):
         sr.fit("w ~ a", rows, family="poisson").refit(formula="w ~ 1")
     assert list(sr.fit("y ~ a + g", rows, cov="HC1").refit(formula="y ~ a").table()) == ["estimate"]

@@ -82,6 +82,33 @@ def test_lasso_is_chosen_again(kind):
         np.testing.assert_allclose(model.cv.iloc[best, :2], fresh.cv.iloc[best, :2], rtol=0.05)
 
 
+LASSO = {"family": "binomial", "penalty": sr.Lasso(), "cv": sr.CV(5, by="set")}
+
+
+def test_many_small_updates_keep_the_spread_between_folds():
+    parts = [batch(0), *(batch(seed, n=200) for seed in range(1, 21))]
+    model, fresh = sr.fit(FORMULA, parts[0], **LASSO), sr.fit(FORMULA, pd.concat(parts), **LASSO)
+    for part in parts[1:]:
+        model = model.update(part)
+    best = fresh.cv["mean"].argmin()  # Its standard error decides the rule "1se".
+    assert model.cv["std_error"].iloc[best] == pytest.approx(fresh.cv["std_error"].iloc[best], rel=0.02)
+
+
+def test_other_points_of_an_updated_path_have_their_own_error(tmp_path):
+    old, new = batch(0, n=20_000), batch(1, n=20_000, strength=1.25)
+    model = sr.fit(FORMULA, old, **LASSO).update(new)
+    alpha, both = model.path.index[12], pd.concat([old, new])
+    with pytest.warns(sr.StreamregWarning, match="start=model"):
+        strong = model.at(alpha)
+    fresh = sr.fit(FORMULA, both, family="binomial", penalty=sr.Lasso(alpha))
+    made = distance(strong, fresh, sr.fit(FORMULA, both, family="binomial").table()["std_error"])
+    assert model.stats["update_error"] < 0.25 < made < strong.stats["update_error"]
+    assert str(strong.summary()).count("Earlier rows") == 1
+    strong.save(tmp_path / "strong.srm")
+    back = sr.load(tmp_path / "strong.srm").at("min")
+    assert back.stats["update_error"] == pytest.approx(model.stats["update_error"], abs=0.01)
+
+
 @pytest.mark.parametrize("penalty", [sr.Ridge(0.05), sr.BestSubset(), sr.ElasticNet([0.1, 0.001])])
 def test_other_penalties(penalty, budget):
     old, new = batch(0), batch(1, n=24_000, levels="bcde")

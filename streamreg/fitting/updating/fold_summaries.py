@@ -40,10 +40,8 @@ class FoldSummaries:
         self._hessians = stored(result, "fold_hessians", count, flat, flat)
         powers = _needed(result, "fold_powers", count, 2, result.layout.size)
         self._powers = _carried_powers(powers, self._weights, result.layout, layout)
-        points, nearest = (
-            result.path.coef.reshape(len(result.path.values), -1),
-            nearest_points(result.path, values),
-        )
+        points = result.path.coef.reshape(len(result.path.values), -1)
+        nearest = nearest_points(result.path, values)
         self._points, self._gradient_gaps = points[nearest], _gradient_gaps(result, points)[nearest]
         self._loss_gaps = self._missed_losses(result, points)[:, nearest]
 
@@ -56,16 +54,26 @@ class FoldSummaries:
             yield self._losses[n] + _dots(steps, self._gradients[n] + bent / 2), self._gradients[n] + bent
 
     def _missed_losses(self, result: Result, points: Floats) -> Floats:
-        """By fold and point. The deviance gives their total, and the folds' scores how it is shared."""
+        """By fold and point. The deviance gives their total; how it is shared is stored, or estimated."""
+        assert result.path is not None
+        quadratics = np.array([loss for loss, _ in self._quadratics(points)])
+        total = result.path.deviance / 2 + self._best.sum() - quadratics.sum(axis=0)
+        losses = stored(result, "path_losses", *quadratics.shape)
+        missed = self._missed_by_scores(result, points, quadratics) if losses is None else losses - quadratics
+        return np.asarray(missed + np.outer(self._weights / self._weights.sum(), total - missed.sum(axis=0)))
+
+    def _missed_by_scores(self, result: Result, points: Floats, quadratics: Floats) -> Floats:
+        """A held-out loss exceeds the fold's loss in the full fit, roughly in proportion to the number of
+        coefficients. Where the quadratics were taken they miss nothing, so that excess shows there."""
         assert result.path is not None
         curve, cv = result.path.curve, result.spec.cv
-        missed = self._best[:, None] - np.array([loss for loss, _ in self._quadratics(points)])
-        total, shares = result.path.deviance / 2 + missed.sum(axis=0), self._weights / self._weights.sum()
         scores = None if curve is None or cv is None or cv.metric != "deviance" else curve.scores
-        if scores is None or len(scores) != len(shares):
-            return np.outer(shares, total)
-        missed += scores * self._weights[:, None] / 2
-        return np.asarray(missed + np.outer(shares, total - missed.sum(axis=0)))
+        if scores is None or len(scores) != len(quadratics):
+            return np.zeros_like(quadratics)
+        missed = self._best[:, None] + scores * self._weights[:, None] / 2 - quadratics
+        steps, sizes = points - self._at, np.count_nonzero(points, axis=1)
+        taken = np.argmin(_dots(steps, steps @ self._hessian))
+        return np.asarray(missed - np.outer(missed[:, taken], sizes / max(sizes[taken], 1)))
 
     def answer(self, request: Request) -> Derivatives:
         """The request has one model, with its Hessian, and then either no other or one for each point."""
@@ -75,10 +83,8 @@ class FoldSummaries:
                 gaps = self._weights[n] * self._gradient_gaps
                 loss[1:] += self._loss_gaps[n] + _dots(gaps, coef[1:] - self._points)
                 gradient[1:] += gaps
-            found.loss[fold], found.gradient[fold] = (
-                loss,
-                (gradient @ self._change).reshape(request.coef.shape),
-            )
+            found.loss[fold] = loss
+            found.gradient[fold] = (gradient @ self._change).reshape(request.coef.shape)
             found.weight[fold], found.best_loss[fold] = self._weights[n], self._best[n]
             found.powers[fold] = self._powers[n]
         (wanted,) = request.hessians

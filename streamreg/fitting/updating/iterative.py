@@ -27,13 +27,11 @@ from streamreg.fitting.updating.rebasing import Rebasing
 from streamreg.fitting.updating.rereading import Rereading
 from streamreg.fitting.updating.resolving import estimates_only
 from streamreg.fitting.updating.summaries import total
-from streamreg.fitting.updating.update_errors import update_error
+from streamreg.fitting.updating.update_errors import TOLERATED, update_error, with_error
 from streamreg.passes.regroup import regrouped
 from streamreg.passes.rows import Reader, Rows, StreamedRows
 from streamreg.passes.runner import Runner
 from streamreg.result import Result, Spec, Totals
-
-TOLERATED = 0.25  # Standard errors.
 
 
 class _NeedsRows(Exception):
@@ -160,18 +158,10 @@ def _guarded(
             f"standard errors, and {again.obstacle}. Restore the files, fit again, or accept that with "
             "approximate=True."
         )
-    result = replace(result, notes=(*result.notes, *notes, _note(result)))
+    result = with_error(replace(result, notes=(*result.notes, *notes)), error)
     return result if spec.cov == "classical" else estimates_only(result, str(again.obstacle))
 
 
 def _may_split_strata(result: Result) -> bool:
     """A stratum whose rows are some old and some new usually leaves one part without a case or a control."""
     return result.totals is not None and result.totals.n_strata_dropped > 0
-
-
-def _note(result: Result) -> str:
-    strata = " Each stratum is taken to lie within one update." * result.family.grouped
-    return (
-        f"Earlier rows count through a summary, at an estimated error of "
-        f"{result.extra['update_error']:.2g} standard errors.{strata}"
-    )

@@ -76,10 +76,11 @@ def solve(problem: FoldsSummarised) -> tuple[Result, bool]:
         if settled := bool(moves.max() < _SETTLED):
             break
         damping, before = damping * np.where((moves > 0.7 * before) & (moves > _SETTLED), 2, 1), moves
-    loss = sum(sums.loss(fold, coef) for fold in sums.training.folds)
+    losses = np.array([sums.loss(fold, coef) for fold in sums.training.folds])
     exact = np.full(len(values), not isinstance(problem.spec.penalty, BestSubset))
-    fitted = Fitted(values, coef, np.asarray(loss), sums.curve(values, damping, coef), len(values), exact)
-    return finished(sums.training, fitted), settled
+    fitted = Fitted(values, coef, losses.sum(axis=0), sums.curve(values, damping, coef), len(values), exact)
+    result = finished(sums.training, fitted)
+    return replace(result, state={**result.state, "path_losses": losses}), settled
 
 
 @dataclass(frozen=True)
@@ -145,10 +146,8 @@ class _Sums:
             return np.array([_on_support(point, on, others) for point, on in zip(points, supports)])
         starts = np.where(self._constant(fold), 0.0, self.coef if warm is None else warm)
         slopes = np.array([point.gradient for point in points]) + (starts - self.coef) @ centre.hessian
-        quadratic, tol = (
-            Standardised.of(centre.hessian, objective.movable, objective.classes),
-            _PRECISION * objective.resolution**0.5,
-        )
+        quadratic = Standardised.of(centre.hessian, objective.movable, objective.classes)
+        tol = _PRECISION * objective.resolution**0.5
         problems = zip(starts, slopes, (values / damping)[:, None])
         return np.vstack(
             [quadratic.path(b, g, objective.l1, objective.l2, alpha, tol) for b, g, alpha in problems]
@@ -156,10 +155,8 @@ class _Sums:
 
     def _supports(self, fold: int, objective: Objective, centre: Local, sizes: Floats) -> Sequence[Bools]:
         problem, free = self.training.problem, self.training.free_only(objective).movable
-        predictors, search = (
-            problem.shape[0],
-            Search(fold, objective, free, np.flatnonzero(objective.movable & ~free)),
-        )
+        predictors = problem.shape[0]
+        search = Search(fold, objective, free, np.flatnonzero(objective.movable & ~free))
         forced = int(free.sum()) - (predictors - (predictors > 1)) * problem.layout.design.intercept
         chosen = search.proposals(centre, np.maximum(sizes - forced, 0).tolist(), keep=1)
         return [free | np.isin(np.arange(len(free)), list(support)) for support in chosen]
@@ -176,12 +173,8 @@ class _Sums:
         cv, weights = self.training.problem.spec.cv, self.training.weights
         if cv is None:
             return None
-        scores = [
-            2
-            * (self.loss(fold, self.stepped(fold, values, damping, coef)) - self.found.best_loss[fold])
-            / weight
-            for fold, weight in weights.items()
-        ]
+        losses = {fold: self.loss(fold, self.stepped(fold, values, damping, coef)) for fold in weights}
+        scores = [2 * (losses[fold] - self.found.best_loss[fold]) / weights[fold] for fold in weights]
         return make_curve(np.array(scores), list(weights.values()), cv)
 
 

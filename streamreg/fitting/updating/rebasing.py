@@ -47,10 +47,8 @@ class Rebasing:
             cells.append(found[0])
             counts.append(census.counts[parts[0][0]])
         low, high = self._bounds(census)
-        self.census, self._old_sizes = (
-            replace(census, cells=cells, counts=counts, low=low, high=high),
-            census.sizes,
-        )
+        self.census = replace(census, cells=cells, counts=counts, low=low, high=high)
+        self._old_sizes = census.sizes
 
     def _number_map(self, old: Design, new: Design) -> Floats:
         """From the one, the numbers and y to the same in the new design."""

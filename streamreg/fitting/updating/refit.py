@@ -27,6 +27,15 @@ _PRINTED, _SAME = 1e-5, 1e-12
 
 def at(result: Result, point: Any) -> Result:
     """The model at an alpha or a size, or where the rule "min" or "1se" lands."""
+    moved = _at(result, point)
+    if "update_error" not in result.extra or np.array_equal(moved.coef, result.coef):
+        return moved
+    from streamreg.fitting.updating.update_errors import along_path
+
+    return along_path(moved)
+
+
+def _at(result: Result, point: Any) -> Result:
     path, penalty = result.path, result.spec.penalty
     if path is None or penalty is None:
         raise OptionError("`at` moves along a penalty's path, and this model has no penalty. Fit with one.")
@@ -102,9 +111,8 @@ def _new_spec(result: Result, formula: Any, penalty: Any, cv: Any) -> Spec:
 def _check_folds(dealt: CV | None, wanted: CV) -> None:
     if dealt is None:
         raise OptionError(
-            "This model was fitted without folds, so `refit` cannot cross-validate. "
-            "Give one alpha or size, "
-            "or use sr.fit with the penalty: `refit(penalty=None)` on that gives this model too."
+            "This model was fitted without folds, so `refit` cannot cross-validate. Give one strength, as in "
+            "sr.Lasso(0.1), or use sr.fit(..., penalty=sr.Lasso()), whose folds serve any later `refit`."
         )
     if wanted.column is not None and wanted.column == dealt.column:
         return

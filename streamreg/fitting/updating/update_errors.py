@@ -15,17 +15,22 @@ import numpy as np
 from streamreg.arrays import Floats
 from streamreg.design.basis import constant_columns
 from streamreg.design.design import spans_cells
+from streamreg.errors import warn
 from streamreg.fitting.updating.continued import Continued
-from streamreg.fitting.updating.summaries import Summary, total
+from streamreg.fitting.updating.summaries import Summary, stored, summary_of, total
 from streamreg.penalties.elastic import ElasticNet
 from streamreg.result import Result
 from streamreg.solvers.factor import Factor, cholesky
 
+TOLERATED = 0.25  # Standard errors.
+
+_PATH_MARGIN = 0.3
 _ROWS_MARGIN = 1.3
 _MOMENTS_MARGIN = 1.7
 _BOUND_BESIDE = 0.15
 _BOUND_ALONE = 0.6
 _ROWS_TO_STAND_IN = 200
+_NOTE = "Earlier rows count through a summary"
 _ROUNDING = 1e-4  # Of a Hessian that is too ill-conditioned to stand for its rows.
 
 
@@ -35,9 +40,7 @@ def update_error(problem: Continued, result: Result, old: Sequence[Summary]) -> 
     factor = _factor(result)
     if result.spec.penalty is None and factor.error > _ROUNDING:
         return math.inf
-    doubt = _Doubt(
-        problem, result, total(list(old)), result.quadratic.hessian, factor, _variance(problem, result)
-    )
+    doubt = _Doubt(problem, result, total(list(old)), result.quadratic.hessian, factor, _variance(result))
     by_rows = doubt.by_rows() if problem.sample.n >= _ROWS_TO_STAND_IN else None
     if by_rows is not None:
         overall = max(_ROWS_MARGIN * by_rows, _BOUND_BESIDE * doubt.bound())
@@ -46,11 +49,48 @@ def update_error(problem: Continued, result: Result, old: Sequence[Summary]) -> 
     else:
         overall = _BOUND_ALONE * doubt.bound()
     inherited = sum(
-        one.result.extra.get("update_error", 0.0) * math.sqrt(one.result.census.weight / problem.weight)
+        _guarded_error(one.result) * math.sqrt(one.result.census.weight / problem.weight)
         for one in problem.earlier
     )
     by_level = np.sum([doubt.by_level(one) for one in old], axis=0).max(initial=0.0)
     return float(np.max([overall, by_level, inherited]))
+
+
+def _guarded_error(result: Result) -> float:
+    """At the point where the summaries were taken, wherever `at` has gone since."""
+    kept = stored(result, "guarded_error", 1)
+    return result.extra.get("update_error", 0.0) if kept is None else float(kept[0])
+
+
+def with_error(result: Result, error: float) -> Result:
+    """In its statistics, and in the notes of its summary."""
+    strata = " Each stratum is taken to lie within one update." * result.family.grouped
+    size = "an unknown error" if math.isnan(error) else f"an estimated error of {error:.2g} standard errors"
+    others = (note for note in result.notes if not note.startswith(_NOTE))
+    extra = {**result.extra, "update_error": error}
+    return replace(result, notes=(*others, f"{_NOTE}, at {size}.{strata}"), extra=extra)
+
+
+def along_path(result: Result) -> Result:
+    """An updated model that `at` has moved, with the error of its new point.
+
+    Every point took its steps with the Hessian of the guarded one. The share of that which is wrong grows
+    with the distance between their linear predictors, and it multiplies how far the old rows have moved.
+    """
+    if result.quadratic is None:
+        warn("This updated model was saved without statistics, so the error of another point is not known.")
+        return with_error(result, math.nan)
+    summary, guarded = summary_of(result), _guarded_error(result)
+    step = result.coef.ravel() - summary.at
+    distance = abs(float(step @ summary.hessian @ step)) / _working_weight(result, summary.hessian, 0.25)
+    variance = _variance(result)
+    error = guarded + _PATH_MARGIN * math.sqrt(distance * max(summary.moved, 0.0) / variance)
+    if guarded <= TOLERATED < error:
+        warn(
+            f"This point of an updated path may be {error:.2g} standard errors from a fresh fit: updates "
+            "guard only the point that they choose. For the exact path, fit again with start=model."
+        )
+    return with_error(replace(result, state={**result.state, "guarded_error": np.array([guarded])}), error)
 
 
 def _factor(result: Result) -> Factor:
@@ -64,13 +104,27 @@ def _factor(result: Result) -> Factor:
     return cholesky(hessian, free=free)
 
 
-def _variance(problem: Continued, result: Result) -> float:
+def _variance(result: Result) -> float:
     """What turns the inverse Hessian into a covariance."""
     if result.family.dispersed:
         dispersion = result.dispersion if result.spec.penalty is None else math.nan
         return max(dispersion if dispersion > 0 else result.deviance / result.n_observations, 1e-300)
-    sampled = result.spec.weight_type == "sampling"
-    return problem.weight / result.census.n_rows if sampled else problem.variance_unit
+    mean_weight = result.census.weight / result.census.n_rows
+    return mean_weight if result.spec.weight_type == "sampling" else min(1.0, mean_weight)
+
+
+def _working_weight(result: Result, hessian: Floats, information: float) -> float:
+    """The rows' curvatures summed. `information` is their mean, for where no column is constant."""
+    if result.family.grouped and result.totals is not None:
+        return result.totals.n_strata / 2
+    if ones := list(constant_columns(result.layout)):
+        return max(float(block[np.ix_(ones, ones)].sum()) for block in _blocks(result, hessian))
+    return result.census.weight * information
+
+
+def _blocks(result: Result, hessian: Floats) -> Iterator[Floats]:
+    size = result.layout.size
+    return (hessian[k : k + size, k : k + size] for k in range(0, len(hessian), size))
 
 
 @dataclass(frozen=True)
@@ -84,18 +138,8 @@ class _Doubt:
 
     def bound(self) -> float:
         """For any contrast, if the moves are normal and the third derivative is as large as the second."""
-        return math.sqrt(3) / 2 * self.old.moved / math.sqrt(self._working_weight() * self.variance)
-
-    def _working_weight(self) -> float:
-        if self.result.family.grouped:
-            return self.problem.totals.n_strata / 2
-        if ones := list(constant_columns(self.result.layout)):
-            return max(float(block[np.ix_(ones, ones)].sum()) for block in self._blocks(self.hessian))
-        return self.problem.weight * self.problem.mean_information
-
-    def _blocks(self, hessian: Floats) -> Iterator[Floats]:
-        size = self.result.layout.size
-        return (hessian[k : k + size, k : k + size] for k in range(0, len(hessian), size))
+        weight = _working_weight(self.result, self.hessian, self.problem.mean_information)
+        return math.sqrt(3) / 2 * self.old.moved / math.sqrt(weight * self.variance)
 
     def by_level(self, old: Summary) -> Floats:
         """The rows of a rare level move together, and far: no average over all the rows shows that."""
@@ -103,8 +147,8 @@ class _Doubt:
             np.concatenate([self._cells(part) for part in parts])
             for parts in (
                 old.pull.reshape(self.result.coef.shape),
-                map(np.diag, self._blocks(old.hessian)),
-                map(np.diag, self._blocks(self.hessian)),
+                map(np.diag, _blocks(self.result, old.hessian)),
+                map(np.diag, _blocks(self.result, self.hessian)),
             )
         )
         seen, errors = weights > 1e-12 * totals.max(initial=0.0), np.zeros(len(sums))
