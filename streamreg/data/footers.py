@@ -13,6 +13,7 @@ import xxhash
 from streamreg import limits
 from streamreg.data import columns
 from streamreg.data.base import Kind
+from streamreg.data.filesystem import concurrently
 from streamreg.data.listing import Entry
 from streamreg.data.ranges import Span, changed, fetch, require_unchanged
 from streamreg.errors import DataError
@@ -92,6 +93,11 @@ def read_footer(entry: Entry) -> Footer:
         raise damaged(entry, error) from None
     digest = xxhash.xxh3_64_intdigest(memoryview(tail)[-length:])
     return Footer(reader, length, digest, xxhash.xxh3_64_intdigest(tail) if small else None)
+
+
+def read_footers(entries: Sequence[Entry]) -> Iterator[Footer]:
+    remote = any(entry.store for entry in entries)
+    return concurrently(read_footer, entries) if remote else map(read_footer, entries)
 
 
 class _Unread(io.RawIOBase):

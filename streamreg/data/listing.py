@@ -1,5 +1,6 @@
 """Finding the files behind paths, globs and URLs, without opening any."""
 
+import contextlib
 import glob
 import itertools
 import operator
@@ -60,6 +61,19 @@ class FileList:
     def would_list(self, path: str) -> bool:
         """Whether a file at this path would have been found in one of the folders, or by one of the globs."""
         return self._reach.match(path.replace(os.sep, "/")) is not None
+
+    def with_folder(self, others: Iterable[str]) -> "FileList":
+        """A Dataset does not say what it was made from. It stands for the folder that its files share,
+        unless it leaves out one of these other paths, which is still there."""
+        folder = os.path.commonpath([os.path.dirname(entry.location) for entry in self.entries])
+        first = self.entries[0]
+        scheme = first.path.removesuffix(first.location)
+        whole = replace(self, roots=(scheme + folder,))
+        for path in filter(whole.would_list, others):
+            with contextlib.suppress(DataError):
+                current_state(path, path.removeprefix(scheme), first.store)
+                return self
+        return whole
 
 
 class _Found(NamedTuple):

@@ -130,10 +130,8 @@ class FrameSource(Source):
         self.categorical = frame.categorical
         self._filter = None
         if (expression := where.to_expression(filters)) is not None:
-            self._filter = where.bind(expression, self._filter_types(expression), self.kinds)
-
-    def _filter_types(self, expression: Any) -> dict[str, Any]:
-        return self._frame.types(where.mentioned(expression, self.kinds))
+            types = frame.types(where.mentioned(expression, self.kinds))
+            self._filter = where.bind(expression, types, self.kinds)
 
     def _select(self, names: Sequence[str]) -> tuple[Selection, int]:
         """The selection, and the bytes in one of its rows."""

@@ -61,14 +61,16 @@ class ParquetSource(Source):
         plan = Plan(selection, key_types, self._width(needed), by_partition)
         return ParquetScan(self, plan, [opened.file for opened in self._opened], units)
 
+    def row_counts(self) -> dict[str, int]:
+        """By path, in the row groups that the filter has not ruled out."""
+        return {file.entry.path: sum(group.n_rows for group in groups) for file, _, groups in self._opened}
+
     def _width(self, names: Sequence[str]) -> int:
         return columns.width_of(self.kinds[name] for name in names)
 
     def _open(self, entries: Sequence[Entry]) -> Iterator[_Opened]:
-        remote = any(entry.store for entry in entries)
-        found = concurrently(footers.read_footer, entries) if remote else map(footers.read_footer, entries)
         room = footers.KEPT_BYTES
-        for number, (entry, footer) in enumerate(zip(entries, found)):
+        for number, (entry, footer) in enumerate(zip(entries, footers.read_footers(entries))):
             file = File(number, entry, footer.digest, footer.checksum)
             try:
                 metadata, layout = footer.reader.metadata, self._layout(footer.reader)

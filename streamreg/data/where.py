@@ -134,7 +134,7 @@ def bind(expression: Any, types: Mapping[str, Any], known: Collection[str]) -> F
         text = " ".join(str(expression).split())
         types = {name: types[name] for name in types if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)}
         held = ", ".join(f"{name!r} is {kind}" for name, kind in types.items())
-        raise OptionError(f"The filter {text:.200} does not suit the data ({held}): {_advice(reason)}")
+        raise OptionError(f"The filter {text:.120} does not suit the data ({held}): {_advice(reason, types)}")
     if "FieldPath(" in str(expression):
         raise OptionError("where refers to a column by its position. Use its name.")
     for name in list(types):
@@ -144,12 +144,17 @@ def bind(expression: Any, types: Mapping[str, Any], known: Collection[str]) -> F
     return Filter(expression, types)
 
 
-def _advice(reason: str) -> str:
-    if re.search(r"\(string, (date|timestamp)", reason):
-        return "the dates are text, as in any folder name. Put the date in quotes."
-    if re.search(r"\((date|timestamp).*, string\)", reason):
-        return "a date is compared with text. Give a date or a datetime, not a quoted string."
-    return f"{reason}. Compare with values of the same type."
+def _advice(reason: str, types: Mapping[str, Any]) -> str:
+    if "string" not in reason or not re.search(r"(date32|date64|timestamp|'year'|'month'|'day')", reason):
+        return f"{reason}. Compare with values of the same type."
+    if not any(map(pa.types.is_temporal, types.values())):
+        return (
+            "the dates are text, as in any folder name. Put the date in quotes, or cast the column: "
+            'pc.field(name).cast("date32").'
+        )
+    return (
+        "a date is compared with text. Give a date or a datetime for a column of dates, not a quoted string."
+    )
 
 
 def _failure(expression: Any, types: Mapping[str, Any]) -> Exception | None:

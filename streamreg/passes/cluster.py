@@ -124,14 +124,12 @@ class Cluster:
         if self._client.status != "running":
             raise ClusterError(f"The Dask client is {self._client.status}. Connect a new one.")
         try:
-            workers: Mapping[str, Any] = self._client.sync(self._client.scheduler.identity, n_workers=-1)[
-                "workers"
-            ]
+            identity = self._client.sync(self._client.scheduler.identity, n_workers=-1)
         except OSError as error:
             raise ClusterError(
                 f"The scheduler does not answer ({error}). Check that it is running."
             ) from None
-        return workers
+        return dict(identity["workers"])
 
     def statistic_budget(self) -> int:
         """Each thread holds a statistic and its scratch; a merge holds two more."""

@@ -4,8 +4,10 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
+import streamreg as sr
 from streamreg.data import footers
 from streamreg.data.listing import list_files
 from streamreg.data.parquet import identify
@@ -106,3 +108,14 @@ def test_decimals_compare_with_any_number():
     table = pa.table({"x": [Decimal("0.07"), Decimal("2.50")]})
     for where in (x > 2, x > 0.5, x != Decimal("0.07")):
         assert read(table, where=where) == {"x": [Decimal("2.50")]}
+
+
+def test_dates_in_folder_names(tmp_path):
+    for number in (1, 2, 3):
+        pq.write_to_dataset(pa.table({"y": [1.0, 2.0]}), tmp_path / f"days/day=2024-01-0{number}")
+    second = datetime.date(2024, 1, 2)
+    for where in ([("day", ">=", "2024-01-02")], day.cast("date32") >= second):
+        assert sr.fit("y ~ 1", tmp_path / "days", where=where).stats["n_rows"] == 4
+    for where in (day >= second, pc.scalar(second) <= day, [("day", "in", [second])], pc.year(day) == 2024):
+        with pytest.raises(sr.OptionError, match=r"'day' is string.*in quotes.*cast"):
+            sr.fit("y ~ 1", tmp_path / "days", where=where)

@@ -164,7 +164,8 @@ def test_a_glob_does_not_hide_a_compaction(model, write, rows, tmp_path, pattern
     write(pa.concat_tables(map(rows, range(3))), "days/all.parquet")
     with error_naming("0.parquet", "all.parquet"):
         model.update(tmp_path / pattern)
-    assert counts(model.update(tmp_path / "days/a*.parquet"), rows) == (6, 4)
+    write(rows(3), "days/new.parquet")
+    assert counts(model.update(tmp_path / "days/n*.parquet"), rows) == (4, 4)
 
 
 def test_an_empty_update_keeps_robust_standard_errors(rows):

@@ -14,7 +14,7 @@ from streamreg.data.parquet import passing_by_keys
 from streamreg.data.sources import in_memory
 from streamreg.data.where import bind, mentioned, to_expression
 from streamreg.errors import DataError, OptionError, warn
-from streamreg.fitting.updating.recognition import Holdings, same_partition, shared_ending
+from streamreg.fitting.updating.recognition import Holdings, same_partition, shared_ending, sharing_rows
 from streamreg.result import Result
 
 
@@ -54,10 +54,10 @@ def narrowed(held: Holdings, listing: FileList, where: Any) -> tuple[FileList, A
     """The files that can have rows for the model, and what is left of `where` to apply within them."""
     for one in (held.where, where):
         listing = listing.select(passing_by_keys(listing, to_expression(one)))
-    keyed = where is not None and all(len(entry.keys) == len(listing.key_types) for entry in listing.entries)
-    return listing, None if to_expression(where) is None or (
-        keyed and on_keys(where, listing.key_types)
-    ) else where
+    if to_expression(where) is None:
+        return listing, None
+    keyed = all(len(entry.keys) == len(listing.key_types) for entry in listing.entries)
+    return listing, None if keyed and on_keys(where, listing.key_types) else where
 
 
 def new_files(held: Holdings, listing: FileList, wanted: FileList, where: Any) -> tuple[Holdings, FileList]:
@@ -113,18 +113,19 @@ def _stale(held: Holdings, found: dict[int, Entry], wanted: FileList, where: Any
 
 def _check_absent(held: Holdings, found: dict[int, Entry], listing: FileList, new: list[Entry]) -> None:
     """Raise if the rows of a held file that is not in the listing may be in the new files."""
-    paths, by_keys = {entry.path for entry in new}, {entry.keys: entry for entry in reversed(new)}
-    for record, path in _expected_paths(held, found):
+    paths, expected = {entry.path for entry in new}, list(_expected_paths(held, found))
+    for _, path in expected:
         if path in paths:
             raise rewritten(path)
-        if listing.would_list(path):
-            rivals = (by_keys[record.keys],) if record.keys in by_keys else by_keys.values()
-            if rival := next((entry for entry in rivals if same_partition(record, entry)), None):
-                raise DataError(
-                    f"{path} has gone, and unknown files such as {rival.path} took its place, so its rows "
-                    "might count twice. If they hold only new rows, give those files by name; otherwise fit "
-                    "again."
-                )
+    if listing.columns is not None:
+        listing = listing.with_folder(path for _, path in expected)
+    gone = [replace(record, path=path) for record, path in expected if listing.would_list(path)]
+    if rivals := sharing_rows(gone, new):
+        record = next(record for record in gone if sharing_rows([record], rivals[:1]))
+        raise DataError(
+            f"{record.path} has gone, and unknown files such as {rivals[0].path} took its place, so its rows "
+            "might count twice. If they hold only new rows, give those files by name; otherwise fit again."
+        )
 
 
 def _expected_paths(held: Holdings, found: dict[int, Entry]) -> Iterator[tuple[FileRecord, str]]:
@@ -149,8 +150,7 @@ def rewritten(path: str) -> DataError:
 
 
 def held_files(held: Holdings, listing: FileList) -> dict[int, Entry]:
-    """As `Holdings.recognise`, where every file must be held. Entries get the keys that they were read
-    with."""
+    """As `Holdings.recognise`, where every file must be held."""
     found = held.recognise(listing.entries)
     taken = {entry.path for entry in found.values()}
     for path in (entry.path for entry in listing.entries if entry.path not in taken):
@@ -159,7 +159,7 @@ def held_files(held: Holdings, listing: FileList) -> dict[int, Entry]:
         raise DataError(
             f"The model does not hold {path}, so it cannot forget it. See `files` for those it holds."
         )
-    return {number: replace(found[number], keys=held.files[number].keys) for number in sorted(found)}
+    return held.as_read(found)
 
 
 def for_columns(result: Result, columns: tuple[str, ...]) -> tuple[FileRecord, ...]:

@@ -3,13 +3,12 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from streamreg.data import footers, hive
 from streamreg.data.base import FileRecord
-from streamreg.data.filesystem import concurrently
 from streamreg.data.listing import Entry, FileList
 from streamreg.data.parquet import identify
 from streamreg.data.where import to_expression
@@ -48,10 +47,8 @@ class Holdings:
     def listing(self, entries: Sequence[Entry]) -> FileList:
         """With the types that the keys have over these files and those held."""
         keys = dict.fromkeys(entry.keys for entry in entries)
-        names, types = (
-            hive.infer_types(keys),
-            hive.infer_types(keys | {file.keys: None for file in self.files}),
-        )
+        names = hive.infer_types(keys)
+        types = hive.infer_types(keys | {file.keys: None for file in self.files})
         return FileList(tuple(entries), (), {name: types[name] for name in types if name in names})
 
     def recognise(self, entries: Sequence[Entry]) -> dict[int, Entry]:
@@ -66,6 +63,10 @@ class Holdings:
             for numbers in self.alike(missing):
                 found |= self._by_content(numbers, free)
         return found
+
+    def as_read(self, found: dict[int, Entry]) -> dict[int, Entry]:
+        """Recognised files in the model's order, with the keys that it read them with."""
+        return {number: replace(found[number], keys=self.files[number].keys) for number in sorted(found)}
 
     def resembling(self, entries: Sequence[Entry]) -> "Holdings":
         """The files that gave rows, and have the size and the footer of one of these entries."""
@@ -106,9 +107,7 @@ class Holdings:
 
 
 def _digests(entries: Sequence[Entry]) -> Iterator[int]:
-    remote = any(entry.store for entry in entries)
-    read = concurrently(footers.read_footer, entries) if remote else map(footers.read_footer, entries)
-    return (footer.digest for footer in read)
+    return (footer.digest for footer in footers.read_footers(entries))
 
 
 def same_partition(first: FileRecord | Entry, second: FileRecord | Entry) -> bool:
@@ -118,9 +117,40 @@ def same_partition(first: FileRecord | Entry, second: FileRecord | Entry) -> boo
     return set(first.keys) <= _every_key(second) and set(second.keys) <= _every_key(first)
 
 
+def _keys_agree(first: Mapping[str, str | None], second: Mapping[str, str | None]) -> bool:
+    """Whether two files can share rows, however each is partitioned: no key has another value in each."""
+    return all(second.get(name, text) == text for name, text in first.items())
+
+
+def _keys_by_folder(files: Iterable[FileRecord | Entry]) -> dict[str, dict[str, str | None]]:
+    """Every key of the files in each folder, also those above the path that was given."""
+    samples = {_folder_of(file): file for file in files}
+    return {
+        folder: dict(file.keys + hive.parse_keys(hive.key_folders(folder)))
+        for folder, file in samples.items()
+    }
+
+
+def _folder_of(file: FileRecord | Entry) -> str:
+    return file.path.replace(os.sep, "/").rpartition("/")[0]
+
+
+def sharing_rows(records: Iterable[FileRecord], entries: Sequence[Entry]) -> list[Entry]:
+    """The entries whose Hive keys allow them to hold rows of these files."""
+    held = _keys_by_folder(records).values()
+    shared = {
+        folder
+        for folder, keys in _keys_by_folder(entries).items()
+        if any(_keys_agree(one, keys) for one in held)
+    }
+    return [entry for entry in entries if _folder_of(entry) in shared]
+
+
 def _every_key(file: FileRecord | Entry) -> set[tuple[str, str | None]]:
-    folder = file.path.replace(os.sep, "/").rpartition("/")[0]
-    return {*file.keys, *(key for name in hive.key_folders(folder) for key in hive.parse_keys([name]))}
+    return {
+        *file.keys,
+        *(key for name in hive.key_folders(_folder_of(file)) for key in hive.parse_keys([name])),
+    }
 
 
 def shared_ending(first: str, second: str) -> int:

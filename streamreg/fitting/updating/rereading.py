@@ -1,7 +1,7 @@
 """Reading a model's rows again, for the jobs that sums cannot do."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from streamreg.data.base import Scan
@@ -54,7 +54,7 @@ class Rereading:
         for number, file in enumerate(self.held.files):
             if number not in found:
                 return f"{file.path} has been rewritten"
-        return {number: replace(found[number], keys=self.held.files[number].keys) for number in sorted(found)}
+        return self.held.as_read(found)
 
     @property
     def obstacle(self) -> str | None:

@@ -1,23 +1,23 @@
 """Adding rows to a model, taking them out, and joining models."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from streamreg.data.base import FileRecord, Scan
+from streamreg.data.base import FileRecord, Scan, Source
 from streamreg.data.filesystem import Options
 from streamreg.data.joined import JoinedScan
 from streamreg.data.listing import Entry, FileList
-from streamreg.data.parquet import identify
+from streamreg.data.parquet import ParquetSource, identify
 from streamreg.data.sources import open_source, with_blank_text
 from streamreg.data.where import to_expression
 from streamreg.design.census import Census
-from streamreg.errors import OptionError
+from streamreg.errors import OptionError, StreamregError
 from streamreg.fitting.linear.fit import collect
 from streamreg.fitting.preparation import scan_for, warn_of_missing
-from streamreg.fitting.updating import holdings, linear
+from streamreg.fitting.updating import holdings, linear, rewrites
 from streamreg.fitting.updating.agreement import common_ground
-from streamreg.fitting.updating.recognition import Holdings
+from streamreg.fitting.updating.recognition import Holdings, sharing_rows
 from streamreg.fitting.updating.rereading import Rereading, scans_of, unused_missing
 from streamreg.fitting.updating.resolving import is_least_squares, require_statistics
 from streamreg.options import SGD
@@ -38,26 +38,75 @@ def update(
     """With the rows of `data` that pass both the fit's filter and `where`, but for files already held."""
     require_statistics(result, "`update`")
     held, runner = Holdings.of(result), Runner(client, progress)
-    if (listing := holdings.list_for(held, data, storage_options)) is not None:
+    if (listing := holdings.list_for(held, data, storage_options)) is None:
+        addition = _Addition(result, held, holdings.both(held.where, where), storage_options, runner)
+        updated = addition.of_rows(data, approximate)
+    else:
         wanted, where = holdings.narrowed(held, listing, where)
-        held, data = holdings.new_files(held, listing, wanted, holdings.both(held.where, where))
-        if not data.entries:
+        filters = holdings.both(held.where, where)
+        held, new = holdings.new_files(held, listing, wanted, filters)
+        if not new.entries:
             return replace(result, files=held.files, passes=0)
-    data, filters = with_blank_text(data, result.design.kinds), holdings.both(held.where, where)
-    with open_source(
-        data, where=filters, storage_options=storage_options, salt=_rows(result.census)
-    ) as source:
-        result.design.check(source.kinds, result.design.columns)
-        scan = scan_for(result.design, source)
-        updated = _added(result, scan, Rereading(held, [result], storage_options, scan), runner, approximate)
-        files = scan.files()
+        updated = _Addition(result, held, filters, storage_options, runner).of_files(
+            new, listing, approximate
+        )
+        if where is not None:
+            updated = replace(updated, files=tuple(replace(file, where=filters) for file in updated.files))
     if updated.census.n_rows == result.census.n_rows and updated.cov is None:  # No row, so the old one holds.
         updated = replace(updated, cov=result.cov, notes=result.notes)
-    if where is not None:
-        files = tuple(replace(file, where=filters) for file in files)
-    loose_rows = result.loose_rows + (0 if files else _rows(updated.census) - _rows(result.census))
+    loose_rows = result.loose_rows + (0 if updated.files else _rows(updated.census) - _rows(result.census))
     warn_of_missing(_growth(result.census, updated.census))
-    return replace(updated, files=held.files + files, loose_rows=loose_rows, passes=runner.passes)
+    return replace(updated, files=held.files + updated.files, loose_rows=loose_rows, passes=runner.passes)
+
+
+@dataclass(frozen=True)
+class _Addition:
+    """Adds rows to a model. The `files` of what it returns are only those that it added."""
+
+    result: Result
+    held: Holdings
+    where: Any
+    options: Options
+    runner: Runner
+
+    def of_rows(self, data: Any, approximate: bool) -> Result:
+        data, salt = with_blank_text(data, self.result.design.kinds), _rows(self.result.census)
+        with open_source(data, where=self.where, storage_options=self.options, salt=salt) as source:
+            return self._of_source(source, approximate)
+
+    def of_files(self, new: FileList, listing: FileList, approximate: bool) -> Result:
+        """`new` is the part of the listing that the model does not hold."""
+        source, paths = ParquetSource(new, self.where), {entry.path for entry in listing.entries}
+        unfamiliar = not any(file.path in paths for file in self.held.files if not file.empty)
+        if unfamiliar and len(new.entries) > 1:
+            self._try_apart(new, source.row_counts())
+        updated = self._of_source(source, approximate)
+        if updated.census.n_rows == 2 * self.result.census.n_rows and (suspects := self._suspects(new)):
+            rewrites.check_new(self.result, updated, suspects, refuse=unfamiliar)
+        return updated
+
+    def _suspects(self, new: FileList) -> list[Entry]:
+        return sharing_rows((file for file in self.held.files if not file.empty), new.entries)
+
+    def _try_apart(self, new: FileList, counts: Mapping[str, int]) -> None:
+        """Where the held files are gone, some of the new ones may have their rows, and the others not."""
+        suspects = self._suspects(new)
+        part = rewrites.run_with_rows(suspects, counts, _rows(self.result.census))
+        if not part and not holdings.on_keys(self.where, new.key_types):  # Then the counts are only bounds.
+            part = suspects
+        if 0 < len(part) < len(new.entries) and Rereading(self.held, [self.result], self.options).obstacle:
+            try:
+                trial = self._of_source(ParquetSource(new.select(part), self.where), approximate=True)
+            except StreamregError:  # The model's own rows would have raised nothing.
+                return
+            rewrites.check_new(self.result, trial, part, refuse=True)
+
+    def _of_source(self, source: Source, approximate: bool) -> Result:
+        result = self.result
+        result.design.check(source.kinds, result.design.columns)
+        scan = scan_for(result.design, source)
+        again = Rereading(self.held, [result], self.options, scan)
+        return replace(_added(result, scan, again, self.runner, approximate), files=scan.files())
 
 
 def _added(result: Result, scan: Scan, again: Rereading, runner: Runner, approximate: bool) -> Result:

@@ -48,11 +48,8 @@ class Runs:
         alike = self.highest is not None and type(self.highest) is type(other.lowest)
         rises = alike and self.highest <= other.lowest
         self.lowest, self.highest = (self.lowest, other.highest) if rises else (None, None)
-        self.n_rows, self.last, self.count = (
-            self.n_rows + other.n_rows,
-            other.last,
-            self.count + other.count - joins,
-        )
+        self.n_rows, self.last = self.n_rows + other.n_rows, other.last
+        self.count += other.count - joins
         if self.keys is None or other.keys is None or self.count > most:
             self.keys = None
         else:
