@@ -10,8 +10,8 @@ from streamreg import limits
 from streamreg.data import batches, columns, hive, row_groups
 from streamreg.data.base import Batch, Reading
 from streamreg.data.batches import Segment, Selection
+from streamreg.data.entries import Entry
 from streamreg.data.filesystem import concurrently
-from streamreg.data.listing import Entry
 from streamreg.data.row_groups import Piece
 
 _Label = tuple[Entry, Segment]

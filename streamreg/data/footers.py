@@ -13,8 +13,8 @@ import xxhash
 from streamreg import limits
 from streamreg.data import columns
 from streamreg.data.base import Kind
+from streamreg.data.entries import Entry
 from streamreg.data.filesystem import concurrently
-from streamreg.data.listing import Entry
 from streamreg.data.ranges import Span, changed, fetch, require_unchanged
 from streamreg.errors import DataError
 

@@ -10,10 +10,11 @@ import pyarrow as pa
 from streamreg.data import batches, columns, footers, hive, row_groups, where
 from streamreg.data.base import GLIMPSE_SHARE, Batch, FileRecord, Glimpse, Kind, Receipt, Scan, Source
 from streamreg.data.batches import Selection
+from streamreg.data.entries import Entry, outlast_stamps
 from streamreg.data.file_chunks import FileChunk, Plan
 from streamreg.data.filesystem import concurrently
 from streamreg.data.footers import File, Layout
-from streamreg.data.listing import Entry, FileList, outlast_stamps
+from streamreg.data.listing import FileList
 from streamreg.data.row_groups import Piece, Projection, RowGroup
 from streamreg.errors import DataError, OptionError
 

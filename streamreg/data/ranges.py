@@ -8,8 +8,8 @@ import pyarrow as pa
 import xxhash
 
 from streamreg import limits
+from streamreg.data.entries import Entry, current_state, unreadable
 from streamreg.data.filesystem import concurrently
-from streamreg.data.listing import Entry, current_state, unreadable
 from streamreg.errors import DataError
 
 Span = tuple[int, int]  # Start and end.

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from streamreg.data.base import FileRecord
+from streamreg.data.entries import Entry
 from streamreg.data.filesystem import Options
-from streamreg.data.listing import Entry, FileList, list_files
+from streamreg.data.listing import FileList, list_files
 from streamreg.data.parquet import passing_by_keys
 from streamreg.data.sources import in_memory
 from streamreg.data.where import bind, mentioned, to_expression

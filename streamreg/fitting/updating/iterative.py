@@ -153,10 +153,10 @@ def _guarded(
     if (not error <= TOLERATED or _may_split_strata(result)) and again.obstacle is None:
         return exactly(result)
     if not approximate and not error <= TOLERATED:
+        size = f"off by {error:.2g} standard errors" if math.isfinite(error) else "far off"
         raise DataError(
-            f"The data have drifted, or are few: a summary of the old rows could be off by {error:.2g} "
-            f"standard errors, and {again.obstacle}. Restore the files, fit again, or accept that with "
-            "approximate=True."
+            f"The data have drifted, or are few: a summary of the old rows could be {size}, and "
+            f"{again.obstacle}. Restore the files, fit again, or accept that with approximate=True."
         )
     result = with_error(replace(result, notes=(*result.notes, *notes)), error)
     return result if spec.cov == "classical" else estimates_only(result, str(again.obstacle))

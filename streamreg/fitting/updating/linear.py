@@ -125,7 +125,7 @@ def _solved(
         return reread(spec, design, again, runner)
 
     def either(layout: Layout, y_centre: float, error: float) -> Floats | None:
-        upper = refine and refine(layout, y_centre, error)
+        upper = None if refine is None else refine(layout, y_centre, error)
         return _from_files(spec, again, runner)(layout, y_centre, error) if upper is None else upper
 
     spec, notes = without_row_metric(spec, again, "mse")

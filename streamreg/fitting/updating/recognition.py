@@ -9,7 +9,8 @@ from typing import Any
 
 from streamreg.data import footers, hive
 from streamreg.data.base import FileRecord
-from streamreg.data.listing import Entry, FileList
+from streamreg.data.entries import Entry
+from streamreg.data.listing import FileList
 from streamreg.data.parquet import identify
 from streamreg.data.where import to_expression
 from streamreg.result import Result

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from streamreg.data.base import Scan
+from streamreg.data.entries import Entry
 from streamreg.data.filesystem import Options
 from streamreg.data.joined import JoinedScan
-from streamreg.data.listing import Entry, from_records
+from streamreg.data.listing import from_records
 from streamreg.data.parquet import ParquetSource
 from streamreg.design.design import Design
 from streamreg.errors import DataError

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from streamreg.data.listing import Entry
+from streamreg.data.entries import Entry
 from streamreg.design.census import Census
 from streamreg.errors import DataError, warn
 from streamreg.result import Result

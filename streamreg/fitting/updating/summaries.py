@@ -41,11 +41,6 @@ class Summary:
         )
 
     @property
-    def quadratic(self) -> Quadratic:
-        information = None if self.information is self.hessian else self.information
-        return Quadratic(self.at, self.loss, self.gradient, self.hessian, information)
-
-    @property
     def staleness(self) -> Floats:
         return np.append(self.moved, self.pull)
 
@@ -95,8 +90,7 @@ def summary_of(result: Result) -> Summary:
 
 
 def change_to(result: Result, layout: Layout) -> Any:
-    """The sparse matrix that turns flat coefficients of a layout into the model's own. Raises
-    `NotSpanned`."""
+    """The sparse matrix from a layout's flat coefficients to the model's own. Raises `NotSpanned`."""
     from scipy import sparse
 
     return sparse.block_diag([translate(layout, result.layout)] * len(result.coef), format="csr")

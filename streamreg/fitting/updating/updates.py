@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamreg.data.base import FileRecord, Scan, Source
+from streamreg.data.entries import Entry
 from streamreg.data.filesystem import Options
 from streamreg.data.joined import JoinedScan
-from streamreg.data.listing import Entry, FileList
+from streamreg.data.listing import FileList
 from streamreg.data.parquet import ParquetSource, identify
 from streamreg.data.sources import open_source, with_blank_text
 from streamreg.data.where import to_expression
