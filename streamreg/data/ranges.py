@@ -49,7 +49,9 @@ def fetch(entry: Entry, start: int, end: int) -> bytes:
 
 
 def _request(filesystem: Any, entry: Entry, start: int, end: int) -> Any:
-    content = filesystem.cat_file(entry.location, start=start, end=end)
+    # For a range from 0, fsspec would open a pyarrow filesystem's file as a stream, and then seek in it.
+    options = {"seekable": True} if entry.store and entry.store.given else {}
+    content = filesystem.cat_file(entry.location, start=start, end=end, **options)
     if len(content) == entry.size:  # Some web servers ignore ranges.
         return content[start:end]
     if len(content) != end - start:

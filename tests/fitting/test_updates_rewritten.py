@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 import pytest
+from pyarrow import fs
 
 import streamreg as sr
 from tests.faults.examples import error_naming
@@ -91,16 +92,20 @@ def test_compacted_file_beside_the_held_ones(write):
 
 
 @pytest.mark.parametrize("partition", ["", "month=1/"])
-def test_compaction_behind_a_dataset(write, tmp_path, partition):
-    def dataset():
-        return ds.dataset(tmp_path / "days", partitioning="hive")
+@pytest.mark.parametrize("local", [True, False])
+def test_compaction_behind_a_dataset(write, tmp_path, partition, local):
+    def dataset(name=""):
+        if local:
+            return ds.dataset(tmp_path / "days" / name, partitioning="hive")
+        store = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
+        return ds.dataset(f"days/{name}", filesystem=store, partitioning="hive")
 
     paths = [write(rows(day), f"days/{partition}{day}.parquet") for day in range(3)]
     model = sr.fit("y ~ x", dataset())
-    new = write(rows(3), f"days/{partition}3.parquet")
+    write(rows(3), f"days/{partition}3.parquet")
     assert model.update(dataset()).stats["n_rows"] == 4000
     paths[0].unlink()
-    assert model.update(ds.dataset([new])).stats["n_rows"] == 4000
+    assert model.update(dataset(f"{partition}3.parquet")).stats["n_rows"] == 4000
     write(rows(0, 3), f"days/{partition}3.parquet")
     with error_naming("0.parquet", "3.parquet"):
         model.update(dataset())
