@@ -74,7 +74,10 @@ def _recent_metadata(entry: Entry, digest: int) -> Any:
 
 def open_reader(source: Any, pool: Any = None, **options: Any) -> Any:
     reader = pq.ParquetReader(pool)
-    reader.open(source, pre_buffer=False, page_checksum_verification=True, **options)
+    # As nanoseconds, Spark's timestamps would wrap outside the years 1677 to 2262.
+    reader.open(
+        source, pre_buffer=False, page_checksum_verification=True, coerce_int96_timestamp_unit="us", **options
+    )
     return reader
 
 

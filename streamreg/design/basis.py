@@ -50,7 +50,11 @@ def translate(source: Layout, target: Layout) -> Any:
 
     if source.design.intercept:
         add(0, _express(target, {}, {}))
+    shared = dict(target.spans) if source.levels is target.levels else {}
     for term, span in source.spans:
+        if term.factors and term in shared:  # There may be millions of levels.
+            entries.update(zip(zip(shared[term], span), itertools.repeat(1.0)))
+            continue
         if not term.factors and centres[term]:
             add(span.start, _express(target, {}, {}), -centres[term])
         shifts = dict(zip(term.numbers, term.shifts))

@@ -155,13 +155,16 @@ def code_terms(formula: Formula, absorbed: bool) -> Formula:
     return replace(formula, terms=tuple(coded))
 
 
-def with_shifts(design: Design, peek: Callable[[], Batch | None]) -> Design:
+def with_shifts(design: Design, peek: Callable[[], Batch | None], far: float) -> Design:
     """Subtract a typical value from numbers far from zero before multiplying them, wherever the terms that
-    this moves into are in the model too. The answer is the same, but keeps its digits."""
+    this moves into are in the model too. The answer is the same, but keeps its digits.
+
+    `far` is in interquartile ranges.
+    """
     wanted = {v for term in design.terms if len(term.variables) > 1 for v in term.numbers}
     if not wanted or (batch := peek()) is None:
         return design
-    typical = {variable: _far_value(variable, batch) for variable in wanted}
+    typical = {variable: _far_value(variable, batch, far) for variable in wanted}
     return with_typical_values(design, typical)
 
 
@@ -181,13 +184,13 @@ def subsets(items: Sequence[Variable]) -> Iterator[tuple[Variable, ...]]:
     return itertools.chain.from_iterable(itertools.combinations(items, k) for k in range(len(items) + 1))
 
 
-def _far_value(variable: Variable, batch: Batch) -> float:
+def _far_value(variable: Variable, batch: Batch, far: float) -> float:
     numbers = evaluate(variable.node, batch)[:1024]
     numbers = np.sort(numbers[np.isfinite(numbers)])
     if not len(numbers):
         return 0.0
     low, middle, high = (float(numbers[(len(numbers) - 1) * k // 4]) for k in (1, 2, 3))
-    return middle if abs(middle) > 30 * (high - low) and abs(middle) != 1 else 0.0
+    return middle if abs(middle) > far * (high - low) and abs(middle) != 1 else 0.0
 
 
 def spans_cells(design: Design, key: frozenset[Variable]) -> bool:

@@ -101,9 +101,9 @@ class Multinomial(Family):
 
     def settled(self, coef: Floats, l1: Floats, l2: Floats) -> Floats:
         """Adding one number to a term in every class changes no probability. As in glmnet, the classes of a
-        free term add up to zero, and those of a term under the lasso have a median of zero."""
+        free or ridge term add up to zero, and those of a term under the lasso have a median of zero."""
         middle = np.where(l1 > 0, np.median(coef, axis=-2, keepdims=True), coef.mean(axis=-2, keepdims=True))
-        return np.asarray(coef - middle * (l2 == 0))
+        return np.asarray(coef - middle * ((l1 == 0) | (l2 == 0)))
 
     def log_likelihood(self, deviance: float, constant: float, census: Census, frequency: bool) -> float:
         return -deviance / 2

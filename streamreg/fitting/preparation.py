@@ -39,8 +39,9 @@ def prepare(spec: Spec, source: Source, runner: Runner) -> tuple[Design, Scan]:
     scan = scan_for(design, source)
     if any(factor.bins for factor in design.factors):
         design = design.with_edges(quantile_edges(design, source, runner))
-    if spec.penalty is None and isinstance(spec.solver, IRLS):  # A penalty is on the columns as written.
-        design = with_shifts(design, scan.peek)
+    if spec.penalty is None:  # A penalty is on the columns as written.
+        # Exact solvers only need to keep their digits. SGD is slowed by any correlation with the levels.
+        design = with_shifts(design, scan.peek, far=30.0 if isinstance(spec.solver, IRLS) else 0.1)
     return design, scan
 
 

@@ -144,3 +144,8 @@ def test_best_subset_names_a_term_that_separates_by_itself():
     rows = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 1] > 0)
     with pytest.raises(sr.ConvergenceError, match="separation by x1"):
         sr.fit("y ~ .", rows, family="binomial", penalty=sr.BestSubset())
+
+
+def test_the_classes_of_a_ridge_path_add_up_to_zero(frame, small_sample):
+    path = sr.fit("I(c > 0) ~ x + z", frame, family="multinomial", penalty=sr.Ridge()).path
+    assert path.T.groupby(level=1).sum().abs().max().max() < 1e-12

@@ -357,3 +357,19 @@ def test_a_draw_of_only_six_rows_for_each_term(streamed, monkeypatch):
     frame = pd.DataFrame(x).add_prefix("x").assign(y=x[:, ::5].sum(axis=1) + rng.normal(size=len(x)))
     model, exact = (sr.fit("y ~ .", frame.sort_values("y"), solver=solver) for solver in (THREE, None))
     assert 1 <= model.stats["deviance"] / exact.stats["deviance"] < 1.002
+
+
+def test_a_number_far_from_zero_times_many_levels(budget):
+    rng = np.random.default_rng(5)
+    g, x = rng.integers(600, size=60_000), rng.normal(100, 1, 60_000)
+    y = rng.normal(size=600)[g] * (x - 100) + rng.normal(size=600)[g] + rng.normal(size=60_000)
+    rows = pd.DataFrame({"x": x, "g": [f"v{k}" for k in g], "y": y})
+    least = sum(np.polyfit(part.x - 100, part.y, 1, full=True)[1][0] for _, part in rows.groupby("g"))
+    model = sr.fit("y ~ x * g", rows, solver=THREE)
+    coef = model.coef
+    slope, level = (rows.g.map(lambda v, t=t: coef.get(f"{t}[T.{v}]", 0.0)) for t in ("x:g", "g"))
+    by_hand = coef["Intercept"] + level + (coef["x"] + slope) * x
+    assert least < ((y - by_hand) ** 2).sum() < 1.002 * least
+    np.testing.assert_allclose(model.predict(rows), by_hand, atol=1e-8)
+    again = sr.fit("y ~ x * g", rows, solver=sr.SGD(epochs=1), start=model).update(rows)
+    assert again.evaluate(rows)["deviance"] < 1.002 * least

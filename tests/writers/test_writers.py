@@ -79,7 +79,6 @@ def as_term(name, column):
     return f"`{name}`", np.array([np.nan if value is None else float(value) for value in column.to_pylist()])
 
 
-@pytest.mark.xfail(reason="INT96 is read as nanoseconds, which wrap outside the years 1677 to 2262")
 def test_the_far_dates_that_spark_tables_end_on(write):
     rows = {"until": [datetime(9999, 12, 31)]}
     path = write(rows, use_deprecated_int96_timestamps=True, store_schema=False)
@@ -88,7 +87,7 @@ def test_the_far_dates_that_spark_tables_end_on(write):
 
 @pytest.mark.parametrize("path", OTHER_WRITERS, ids=lambda path: path.stem)
 def test_each_column_of_other_writers_is_fitted_or_named(path):
-    table = pq.read_table(path)
+    table = pq.read_table(path, coerce_int96_timestamp_unit="us")
     for name, column in zip(table.column_names, table.columns):
         term, numbers = as_term(name, column)
         if numbers is None or np.isinf(numbers).any() or np.isnan(numbers).all():

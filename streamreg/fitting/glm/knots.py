@@ -19,7 +19,8 @@ class Knots:
     hessians: dict[int, dict[int, Floats]] = field(default_factory=dict)  # By fold left out, then by point.
 
     def spaced(self, count: int, midway: bool = False) -> list[int]:
-        shares = (np.arange(count) + 0.5) / count if midway else np.linspace(1, 0, count)
+        """Closer near the start, where the curve's standard error can be tiny."""
+        shares = ((np.arange(count) + 0.5) / count if midway else np.linspace(1, 0, count)) ** 1.5
         return sorted(
             {int(np.argmin(np.abs(self.distances - share * self.distances[-1]))) for share in shares}
         )

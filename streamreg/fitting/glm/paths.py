@@ -39,8 +39,9 @@ _SHARED_REACH = 0.03  # In the first pass, fits whose linear predictors are this
 _PATH_ERROR = 4e-3
 _PATH_ERROR_IF_CHEAP = 1e-5
 _FOLD_ERROR = 1e-2
-_NEARLY = 5
-_CURVE_ERROR = 4e-3
+_FOLD_SETTLED = 2e-3
+_NEARLY = 12
+_CURVE_ERROR = 8e-3
 _CHEAP_CELLS = 1_000_000
 
 
@@ -223,10 +224,14 @@ class _PathFit:
         return tracks
 
     def _probes(self) -> list[int]:
-        """Between knots, where the Hessians are worst, and at the end, where the folds differ most."""
-        wanted = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[::2]]
+        """Between knots, where the Hessians are worst; at the end, where the folds differ most; and near the
+        start, where the curve's standard error is least."""
+        wanted = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[1:3]]
         distances = self.distances[: len(self.tracks)]
-        return sorted({len(distances) - 1, *(int(np.argmin(np.abs(distances - d))) for d in wanted)})
+        last = len(distances) - 1
+        return sorted(
+            {min(1, last), min(2, last), last, *(int(np.argmin(np.abs(distances - d))) for d in wanted)}
+        )
 
     def _score(self, folds: dict[int, list[Track]], request: Request) -> Derivatives:
         coef = {fold: np.array([track.coef for track in tracks]) for fold, tracks in folds.items()}
@@ -239,47 +244,50 @@ class _PathFit:
     def _near_failures(
         self, by_point: Sequence[Sequence[Track]], probes: list[int], curve: Curve
     ) -> set[int]:
-        """The points on either side of each probe whose exact step would have mattered."""
-        bounds = [-1, *probes, len(by_point)]
-        failed = [
-            n
-            for n, point in enumerate(probes)
-            if self._moves_curve(by_point[point], curve.std_error[point], 1.0)
-        ]
-        return {point for n in failed for point in range(bounds[n] + 1, bounds[n + 2])}
+        """The points on either side of each probe whose exact step would have mattered, and any others
+        whose standard error is so small that a step like their neighbours' would."""
+        moves, allowed = (
+            np.array([self._curve_move(by_point[n]) for n in probes]),
+            _CURVE_ERROR * curve.std_error,
+        )
+        allowed[probes] *= 2  # There the move is measured, and so needs less of a margin.
+        between = np.interp(np.arange(len(by_point)), probes, np.log(np.clip(moves, 1e-300, 1e300)))
+        points, bounds = set(np.flatnonzero(np.exp(between) > allowed).tolist()), [-1, *probes, len(by_point)]
+        for n in np.flatnonzero(moves > allowed[probes]):
+            points.update(range(bounds[n] + 1, bounds[n + 2]))
+        return points
 
     def _iterate(self, by_point: Sequence[Sequence[Track]], doubtful: set[int], curve: Curve) -> None:
         """Exact steps, until what is left after them cannot move the curve."""
 
         def unsettled(point: int) -> bool:
             tracks = by_point[point]
+            error = max(track.error for track in tracks)
+            if not _FOLD_SETTLED < error <= 2 * _FOLD_ERROR:
+                return error > _FOLD_SETTLED
             left = max(track.error / (track.size or 1.0) for track in tracks)
-            rough = max(track.error for track in tracks) > _FOLD_ERROR / 5
-            return rough and self._moves_curve(tracks, curve.std_error[point], left)
+            return bool(self._curve_move(tracks, left) > _CURVE_ERROR * curve.std_error[point])
 
         for _ in range(self.problem.step_limit):
             tracks = [
-                t
-                for point in sorted(doubtful)
-                for t in by_point[point]
-                if not t.by_fold or t.error > _FOLD_ERROR / 5
+                t for n in sorted(doubtful) for t in by_point[n] if not t.by_fold or t.error > _FOLD_SETTLED
             ]
             if tracks:
-                self.tracker.advance(tracks, self.tol / 2, "folds")
+                self.tracker.advance(tracks, self.tol / 10, "folds")
             if not (doubtful := set(filter(unsettled, doubtful))):
                 return
         self.problem.require(False)
 
-    def _moves_curve(self, tracks: Sequence[Track], std_error: float, share: float) -> bool:
-        """Whether this share of the folds' last exact steps would."""
+    def _curve_move(self, tracks: Sequence[Track], share: float = 1.0) -> float:
+        """How far this share of the folds' last exact steps would move the curve; infinite if in doubt."""
         assert self.problem.spec.cv is not None
-        if any(track.wants_hessian and track.error > _FOLD_ERROR / 5 for track in tracks):
-            return True
+        if any(track.wants_hessian and track.error > _FOLD_SETTLED for track in tracks):
+            return np.inf
         tracks = [track for track in tracks if track.fold in track.by_fold]
         if self.problem.spec.cv.metric != "deviance":
-            return share * max((track.size for track in tracks), default=0.0) > _FOLD_ERROR
+            return np.inf if share * max((track.size for track in tracks), default=0.0) > _FOLD_ERROR else 0.0
         changes = np.array(
-            [t.by_fold[t.fold] @ (t.coef - t.local.coef) for t in tracks if t.local is not None]
+            [t.by_fold[t.fold] * (t.coef - t.local.coef) for t in tracks if t.local is not None]
         )
-        moved = 2 * max(abs(changes.sum()), float(np.linalg.norm(changes))) / self.problem.weight
-        return bool(share * moved > _CURVE_ERROR * std_error)
+        # What is left points elsewhere than the last step, so no credit is given for terms that cancel.
+        return 2 * share * max(abs(changes.sum()), float(np.linalg.norm(changes))) / self.problem.weight

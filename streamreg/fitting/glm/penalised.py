@@ -90,9 +90,9 @@ def finished(training: Training, fitted: Fitted) -> Result:
     coefs = path.coef.reshape(-1, *problem.shape)
     objective, size = training.objective(ALL), problem.layout.size
     subset = isinstance(problem.spec.penalty, BestSubset)
-    settled = problem.family.settled(
-        coefs, objective.l1[:size], training.factors if subset else objective.l2[:size]
-    )
+    # A term under both kinds of penalty is left as it is, and so must be the terms of a subset.
+    l1, l2 = (training.factors,) * 2 if subset else (objective.l1[:size], objective.l2[:size])
+    settled = problem.family.settled(coefs, l1, l2)
     weight = problem.weight
     result = replace(
         problem.result(coef, loss),

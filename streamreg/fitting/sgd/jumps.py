@@ -1,22 +1,29 @@
 """Steps for levels that mini-batches reach too seldom: each moves once an epoch, on all of its own rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamreg.arrays import Floats
+from streamreg.arrays import Bools, Floats
 from streamreg.design.block import Block
 from streamreg.design.layout import Layout
 from streamreg.families.base import Family
 from streamreg.fitting.sgd.replay import Replay, bends
 
 
+class Reference(NamedTuple):
+    span: slice  # The frame's rows for the other levels; its own comes just before.
+    whole: dict[int, float]  # The combination of rows that equals the sum of all the levels' columns.
+
+
 def jumped(
     coef: Floats, gradient: Floats, curvature: Floats, l1: Floats, l2: Floats,
-    replay: Replay, block: Block, family: Family, spans: list[slice], rate: float,
+    replay: Replay, block: Block, family: Family, references: list[Reference], rate: float,
 ) -> Floats:  # fmt: skip
-    """After a proximal step for the levels that the replay leaves still, and for the references of `spans`.
+    """After a proximal step for the levels that the replay leaves still, and for the `references`.
 
-    The reference has no coefficient: it moves when the intercept moves against every other level of its
-    factor, a direction that steps on single levels would hardly find.
+    A reference has no coefficient: it moves when the intercept, or a slope, moves against every other level
+    of its factor, a direction that steps on single levels would hardly find.
     """
     frame, step = replay.frame, np.zeros_like(coef)
     bend = curvature + l2[:, None]
@@ -24,7 +31,7 @@ def jumped(
         still = frame.columns >= 0
         still[replay.rows] = False
         step = _step(coef, gradient + l2[:, None] * coef, bend * still[:, None], l1[:, None])
-    for span in spans:
+    for span, _ in references:
         moved, first = coef[span] + step[span], span.start - 1
         bend[first] += l2[span].sum()
         slopes = gradient[first] - l2[span] @ moved
@@ -38,8 +45,9 @@ def jumped(
     overlap = _overlap(replay, block, family, coef, step) - 1
     length = 1 / (1 + max(overlap, 0.0) * np.vdot(step * step, curvature) / np.vdot(step * step, bend))
     coef = np.where(zeroed, 0.0, coef + rate * length * step)
-    for span in spans:
-        coef[0] += coef[span.start - 1]
+    for span, whole in references:
+        for row, share in whole.items():
+            coef[row] += share * coef[span.start - 1]
         coef[span] -= coef[span.start - 1]
         coef[span.start - 1] = 0.0
     return coef
@@ -65,14 +73,22 @@ def _shift(slope: float, bend: float, kinks: Floats, l1: Floats) -> float:
     return float(np.minimum(roots, np.append(kinks[order], np.inf)).max())
 
 
-def spans_with_references(layout: Layout, replay: Replay) -> list[slice]:
-    """The frame's rows for each term of factors alone that does not lie within the core."""
-    core, spans = replay.rows[: replay.core], []
+def references(layout: Layout, replay: Replay, free: Bools) -> list[Reference]:
+    """Of each term with levels outside the core, if the `free` columns can make what its levels multiply."""
+    core, found = replay.rows[: replay.core], []
+    numbers = {term.key: row for row, term in enumerate(layout.design.dense, 1) if not any(term.shifts)}
     for term, start, size in zip(layout.design.slots, replay.frame.starts.tolist(), layout.sizes):
-        within = np.count_nonzero((core > start) & (core < start + size))
-        if layout.design.intercept and not term.numbers and within < size - 1:
-            spans.append(slice(start + 1, start + size))
-    return spans
+        if (
+            not layout.design.intercept
+            or np.count_nonzero((core > start) & (core < start + size)) == size - 1
+        ):
+            continue
+        span, row = slice(start + 1, start + size), numbers.get(frozenset(term.numbers))
+        if not term.numbers:
+            found.append(Reference(span, {0: 1.0}))
+        elif len(term.numbers) == 1 and row is not None and free[row]:
+            found.append(Reference(span, {row: 1.0, 0: layout.centre[row - 1] - term.shifts[0]}))
+    return found
 
 
 def _reach(replay: Replay) -> Floats:

@@ -23,7 +23,7 @@ from streamreg.design.tile import Frame
 from streamreg.errors import LimitError
 from streamreg.families.base import weighted_sum
 from streamreg.fitting.sgd.descent import Descent, penalty
-from streamreg.fitting.sgd.jumps import jumped, spans_with_references
+from streamreg.fitting.sgd.jumps import jumped, references
 from streamreg.fitting.sgd.memory import Memory
 from streamreg.fitting.sgd.objective import HELD, Objective, Penalties
 from streamreg.fitting.sgd.replay import Replay, bends, thinned
@@ -256,8 +256,8 @@ class Trainer:
         coef = start
         if len(replay.rows) < self.layout.size or replay.core < len(replay.rows):
             rate = min(self.solver.learning_rate or 1.0, 1.0) / (1 + anchor.damping)
-            references = [] if self.memory else spans_with_references(self.layout, replay)
-            coef = jumped(start, gradient, total, l1, l2, replay, block, self.family, references, rate)
+            moving = [] if self.memory else references(self.layout, replay, l1 + l2 == 0)
+            coef = jumped(start, gradient, total, l1, l2, replay, block, self.family, moving, rate)
         descent = self.descent(job, start, replay, self.solver, epoch)
         if not replay.complete:
             descent.stiffen()
