@@ -121,6 +121,13 @@ class Family(ABC):
         """The observed second derivative."""
         return self.information(eta)
 
+    def after_shift(self, slope: Floats, bend: Floats, shift: Floats) -> tuple[Floats, Floats] | None:
+        """From the two derivatives of some rows' total loss, those after adding `shift` to every eta.
+
+        None if they do not follow.
+        """
+        return None
+
     def contrasts(self, predictors: int) -> Floats:
         """A row's Hessian in eta is the sum over contrasts c of c c' times its curvature for c."""
         return np.ones((1, 1))

@@ -65,9 +65,17 @@ class PowerFamily(Family):
         """Past a power of 2 the loss is not convex, and this can be negative."""
         if self.canonical:
             return self.information(eta)
-        return (2 - self.power) * self.information(eta) + (self.power - 1) * y[:, None] * exp(
-            (1 - self.power) * eta
-        )
+        falling = y[:, None] * exp((1 - self.power) * eta)
+        return (2 - self.power) * self.information(eta) + (self.power - 1) * falling
+
+    def after_shift(self, slope: Floats, bend: Floats, shift: Floats) -> tuple[Floats, Floats] | None:
+        """The slope is a difference of two exponentials, and the bend a weighted mean of them."""
+        if self.power > 2:
+            return None
+        a, b = 2 - self.power, self.power - 1
+        rising = np.maximum(bend + b * slope, 0.0) * exp(a * shift)
+        falling = np.maximum(bend - a * slope, 0.0) * exp(-b * shift)
+        return rising - falling, a * rising + b * falling
 
 
 @dataclass(frozen=True)

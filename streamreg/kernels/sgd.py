@@ -17,6 +17,7 @@ LINKS = ("identity", "logit", "probit", "cloglog", "log")  # A logit of several 
 DECAY = 4.0  # Step k has the rate DECAY / (k + DECAY), which leaves a weighted average of all the steps.
 _OVERSHOOT = 1.2
 _CUTS = 60
+_LEAP = 1.0  # The most that one step of a level outside the core adds to a linear predictor.
 
 
 @helper
@@ -168,6 +169,7 @@ def sweep(
     )  # fmt: skip
     sums, step = np.zeros(move.shape), np.zeros(move.shape)
     hits, seen, touched = np.zeros(n_coordinates), np.zeros(n_coordinates), np.arange(n_coordinates)
+    reach = np.zeros(n_coordinates)
     g, b, thresholds, work, core_step = np.zeros(q), np.zeros(q), np.zeros(q), np.zeros(q), np.zeros(q)
     flat_move, promise = move.reshape(-1), 0.0
     for batch in range(len(batches)):
@@ -191,6 +193,7 @@ def sweep(
                     touched[n_touched] = j
                     n_touched += 1
                 hits[j] += 1
+                reach[j] = max(reach[j], abs(values[low + i, slot]) if len(values) else 1.0)
                 for k in range(n_predictors):
                     sums[j, k] += (values[low + i, slot] if len(values) else 1.0) * change[k, i]
 
@@ -218,7 +221,11 @@ def sweep(
                 if bend > 0:
                     pull = sums[j, k] / part + gradient[j, k] + spring[j, k] * move[j, k] + l2[j] * now
                     step[j, k] = _shrunk(now * bend - own_rate * pull, own_rate * l1[j]) / bend - now
-                    expected += step[j, k] ** 2 * bend * part / own_rate
+                    pushed = step[j, k] * bend * part / own_rate
+                    # One level may leap unnoticed by the batch's slope, where the loss flattens out.
+                    if adaptive and link != 0 and abs(step[j, k]) * reach[j] > _LEAP:
+                        step[j, k] = math.copysign(_LEAP / reach[j], step[j, k])
+                    expected += step[j, k] * pushed
                     stiffness += step[j, k] ** 2 * (spring[j, k] + l2[j]) * part
 
         length = 1.0

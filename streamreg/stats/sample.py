@@ -104,7 +104,7 @@ class Sample:
         for number, (piece, rates) in enumerate(zip(self.pieces, self._rates(sizes))):
             block, kept = blocks[number], _drawn(piece.block, rates)
             block = replace(block, weights=kept / rates * (1.0 if block.weights is None else block.weights))
-            blocks[number] = block if kept.mean() > 0.9 else block[np.flatnonzero(kept)]
+            blocks[number] = block if kept.sum() > 0.9 * block.n else block[np.flatnonzero(kept)]
         return blocks, False
 
 

@@ -149,3 +149,11 @@ def test_best_subset_names_a_term_that_separates_by_itself():
 def test_the_classes_of_a_ridge_path_add_up_to_zero(frame, small_sample):
     path = sr.fit("I(c > 0) ~ x + z", frame, family="multinomial", penalty=sr.Ridge()).path
     assert path.T.groupby(level=1).sum().abs().max().max() < 1e-12
+
+
+def test_a_filter_that_leaves_stretches_almost_empty(write, streamed, recwarn):
+    rng = np.random.default_rng(2)
+    x, kept = rng.normal(size=200_000), rng.random(200_000) < np.repeat([1, 2e-4], 100_000)
+    path = write({"x": x, "kept": kept, "y": x + rng.logistic(size=200_000) > 0}, row_group_size=5000)
+    model = sr.fit("y ~ x", path, family="binomial", where=[("kept", "==", True)])
+    assert model.stats["n_rows"] == kept.sum() and not recwarn

@@ -373,3 +373,15 @@ def test_a_number_far_from_zero_times_many_levels(budget):
     np.testing.assert_allclose(model.predict(rows), by_hand, atol=1e-8)
     again = sr.fit("y ~ x * g", rows, solver=sr.SGD(epochs=1), start=model).update(rows)
     assert again.evaluate(rows)["deviance"] < 1.002 * least
+
+
+@pytest.mark.parametrize("name", ["gamma", "poisson", "tweedie"])
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_levels_with_large_effects_under_the_log_link(name, seed, budget):
+    rng = np.random.default_rng(seed)
+    g = (2000 * rng.random(20_000) ** 3).astype(int)
+    y = rng.gamma(2, np.exp(rng.normal(0, 2, 2000))[g] / 2)
+    rows = pd.DataFrame({"g": [f"v{k}" for k in g], "y": y})
+    least = LOSSES[name](y, np.log(rows.groupby("g").y.transform("mean"))).sum()
+    model = sr.fit("y ~ g", rows, **FAMILIES[name], solver=THREE)
+    assert LOSSES[name](y, model.predict(rows, kind="link")).sum() < 1.002 * least

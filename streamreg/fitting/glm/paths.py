@@ -34,6 +34,7 @@ from streamreg.stats.derivatives import ALL, Derivatives, Request, Wanted
 
 ROUGH = 0.2  # How far one quadratic model of the sample is trusted.
 _KNOTS = 5
+_START = 3  # Points.
 _SHARED_REACH = 0.03  # In the first pass, fits whose linear predictors are this close share a gradient.
 # Errors allowed, in standard errors of a coefficient and of the curve.
 _PATH_ERROR = 4e-3
@@ -41,7 +42,8 @@ _PATH_ERROR_IF_CHEAP = 1e-5
 _FOLD_ERROR = 1e-2
 _FOLD_SETTLED = 2e-3
 _NEARLY = 12
-_CURVE_ERROR = 8e-3
+_CURVE_ERROR = 4e-3
+_CURVE_ERROR_AT_START = 1.5e-2  # Where every point is probed, no margin is needed for those between.
 _CHEAP_CELLS = 1_000_000
 
 
@@ -224,14 +226,12 @@ class _PathFit:
         return tracks
 
     def _probes(self) -> list[int]:
-        """Between knots, where the Hessians are worst; at the end, where the folds differ most; and near the
-        start, where the curve's standard error is least."""
-        wanted = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[1:3]]
-        distances = self.distances[: len(self.tracks)]
-        last = len(distances) - 1
-        return sorted(
-            {min(1, last), min(2, last), last, *(int(np.argmin(np.abs(distances - d))) for d in wanted)}
-        )
+        """At the start, where the curve's standard error is least; between knots, where the Hessians are
+        worst; at the end, where the folds differ most; and halfway to there, where rare levels come in."""
+        distances, last = self.distances[: len(self.tracks)], len(self.tracks) - 1
+        between = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[-2:][0]]
+        middle = int(np.argmin(np.abs(distances - between)))
+        return sorted({min(point, last) for point in range(1, _START)} | {middle, (middle + last) // 2, last})
 
     def _score(self, folds: dict[int, list[Track]], request: Request) -> Derivatives:
         coef = {fold: np.array([track.coef for track in tracks]) for fold, tracks in folds.items()}
@@ -250,7 +250,7 @@ class _PathFit:
             np.array([self._curve_move(by_point[n]) for n in probes]),
             _CURVE_ERROR * curve.std_error,
         )
-        allowed[probes] *= 2  # There the move is measured, and so needs less of a margin.
+        allowed[:_START] *= _CURVE_ERROR_AT_START / _CURVE_ERROR
         between = np.interp(np.arange(len(by_point)), probes, np.log(np.clip(moves, 1e-300, 1e300)))
         points, bounds = set(np.flatnonzero(np.exp(between) > allowed).tolist()), [-1, *probes, len(by_point)]
         for n in np.flatnonzero(moves > allowed[probes]):

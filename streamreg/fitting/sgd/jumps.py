@@ -10,6 +10,8 @@ from streamreg.design.layout import Layout
 from streamreg.families.base import Family
 from streamreg.fitting.sgd.replay import Replay, bends
 
+_STEPS = 8
+
 
 class Reference(NamedTuple):
     span: slice  # The frame's rows for the other levels; its own comes just before.
@@ -18,19 +20,18 @@ class Reference(NamedTuple):
 
 def jumped(
     coef: Floats, gradient: Floats, curvature: Floats, l1: Floats, l2: Floats,
-    replay: Replay, block: Block, family: Family, references: list[Reference], rate: float,
+    replay: Replay, block: Block, family: Family, references: list[Reference], shiftable: Bools, rate: float,
 ) -> Floats:  # fmt: skip
-    """After a proximal step for the levels that the replay leaves still, and for the `references`.
+    """After a proximal step for the levels that the replay leaves still or, if it has every row, for all
+    outside its core; and for the `references`. A `shiftable` level adds one number to all its rows.
 
     A reference has no coefficient: it moves when the intercept, or a slope, moves against every other level
     of its factor, a direction that steps on single levels would hardly find.
     """
-    frame, step = replay.frame, np.zeros_like(coef)
-    bend = curvature + l2[:, None]
-    if not replay.complete:
-        still = frame.columns >= 0
-        still[replay.rows] = False
-        step = _step(coef, gradient + l2[:, None] * coef, bend * still[:, None], l1[:, None])
+    frame, bend = replay.frame, curvature + l2[:, None]
+    still = frame.columns >= 0
+    still[replay.rows[: max(replay.core, len(replay.x))] if replay.complete else replay.rows] = False
+    step = _step(coef, gradient + l2[:, None] * coef, bend * still[:, None], l1[:, None])
     for span, _ in references:
         moved, first = coef[span] + step[span], span.start - 1
         bend[first] += l2[span].sum()
@@ -38,10 +39,13 @@ def jumped(
         step[first] = [_shift(*each, l1[span]) for each in zip(slopes, bend[first], moved.T)]
     if not step.any():
         return coef
-    zeroed = (coef + step == 0) & (step != 0)
     if not family.linear:  # The quadratic holds only for changes of about 1 in the linear predictor.
         reach = 1.0 if block.values is None else _reach(replay)[:, None]
-        step = np.arcsinh(step * reach) / reach
+        step = np.where(coef + step == 0, step, np.arcsinh(step * reach) / reach)
+        rows = np.flatnonzero(still & shiftable)
+        if family.after_shift(*np.ones((3, 1))) is not None:
+            step[rows] = _solved(family, *(a[rows] for a in (step, coef, gradient, curvature, l1, l2)))
+    zeroed = (coef + step == 0) & (step != 0)
     overlap = _overlap(replay, block, family, coef, step) - 1
     length = 1 / (1 + max(overlap, 0.0) * np.vdot(step * step, curvature) / np.vdot(step * step, bend))
     coef = np.where(zeroed, 0.0, coef + rate * length * step)
@@ -51,6 +55,19 @@ def jumped(
         coef[span] -= coef[span.start - 1]
         coef[span.start - 1] = 0.0
     return coef
+
+
+def _solved(
+    family: Family, step: Floats, coef: Floats, slope: Floats, bend: Floats, l1: Floats, l2: Floats
+) -> Floats:
+    """Further steps on each level's own loss. Newton's alone gain 1 in the linear predictor at a time."""
+    l1, l2 = l1[:, None], l2[:, None]
+    for _ in range(_STEPS):
+        there = family.after_shift(slope, bend, step)
+        assert there is not None
+        more = _step(coef + step, there[0] + l2 * (coef + step), there[1] + l2, l1)
+        step = np.where(coef + step + more == 0, -coef, step + np.arcsinh(more))
+    return step
 
 
 def _step(coef: Floats, slope: Floats, bend: Floats, l1: Floats) -> Floats:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamreg import limits
-from streamreg.arrays import Floats, Ints
+from streamreg.arrays import Bools, Floats, Ints
 from streamreg.data.base import Scan
 from streamreg.design.block import Block
 from streamreg.design.census import Census
@@ -248,6 +248,12 @@ class Trainer:
         gradient = balanced(coef, anchor.gradient, l1, l2)
         return Anchor(coef, loss, loss + penalty(coef, l1, l2), gradient, anchor.curvature)
 
+    @cached_property
+    def _shiftable(self) -> Bools:
+        """The frame's rows for levels that multiply no number. An update's memory is only quadratic."""
+        plain = [not term.numbers and self.memory is None for term in self.layout.design.slots]
+        return np.repeat([False, *plain], [len(self.layout.centre) + 1, *self.layout.sizes])
+
     def stepped(self, job: Job, anchor: Anchor, replay: Replay, epoch: int) -> tuple[Floats, float]:
         """The model after an epoch's steps, and the gain that a full step promised."""
         start, gradient, block = anchor.coef, anchor.gradient, replay.training(job.held_out)
@@ -257,7 +263,9 @@ class Trainer:
         if len(replay.rows) < self.layout.size or replay.core < len(replay.rows):
             rate = min(self.solver.learning_rate or 1.0, 1.0) / (1 + anchor.damping)
             moving = [] if self.memory else references(self.layout, replay, l1 + l2 == 0)
-            coef = jumped(start, gradient, total, l1, l2, replay, block, self.family, moving, rate)
+            coef = jumped(
+                start, gradient, total, l1, l2, replay, block, self.family, moving, self._shiftable, rate
+            )
         descent = self.descent(job, start, replay, self.solver, epoch)
         if not replay.complete:
             descent.stiffen()
