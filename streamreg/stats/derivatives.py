@@ -21,6 +21,7 @@ K = TypeVar("K")
 
 ALL = -1  # In place of a fold.
 _HEAVY = 3  # Linear predictors.
+_NUMBERS_PER_PREDICTOR = 24  # A Hessian of so many numbers counts as one more.
 _LANE_ROWS = 8192
 _LANE_BYTES = 2**25
 _WIDEST_BYTES = 2**22  # Of a tile's expanded columns, or of the linear predictors kept for its Hessians.
@@ -105,10 +106,11 @@ class Request:
     def reduce(self, blocks: Iterator[Block]) -> Derivatives:
         """Where arithmetic outweighs reading, a block's halves go to two sums, so an idle core can help."""
         frame, lanes = self.scope.frame, [Derivatives(), Derivatives()]
-        heavy = self.spread[0].size > _HEAVY and self.bytes < _LANE_BYTES
+        work = self.spread[0].size + len(self.hessians) * len(frame.centre) / _NUMBERS_PER_PREDICTOR
+        heavy = work > _HEAVY and self.bytes < _LANE_BYTES
         for block in blocks:
             halves = block.pieces(max(-(-block.n // (1 + heavy)), _LANE_ROWS), self.scope.family.grouped)
-            list(cores.shared(lambda work: self._add_block(*work), list(zip(lanes, halves))))
+            list(cores.shared(lambda lane: self._add_block(*lane), list(zip(lanes, halves))))
             del block, halves
         found = lanes[0].merge(lanes[1]) if lanes[1].weight else lanes[0]
         found.gradient = {fold: frame.collect(sums) for fold, sums in found.gradient.items()}

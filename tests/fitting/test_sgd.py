@@ -377,7 +377,8 @@ def test_a_number_far_from_zero_times_many_levels(budget):
 
 @pytest.mark.parametrize("name", ["gamma", "poisson", "tweedie"])
 @pytest.mark.parametrize("seed", range(3))
-def test_rare_levels_with_large_effects_under_the_log_link(name, seed, budget):
+def test_rare_levels_with_large_effects_under_the_log_link(name, seed, budget, monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLE_BYTES", limits.MB)
     rng = np.random.default_rng(seed)
     g = (2000 * rng.random(20_000) ** 3).astype(int)
     y = rng.gamma(2, np.exp(rng.normal(0, 2, 2000))[g] / 2)

@@ -8,7 +8,7 @@ import numpy as np
 from streamreg.arrays import Floats
 from streamreg.stats.derivatives import ALL
 
-_PLACES = 200  # Along the path, at which Hessians are interpolated. Fits at one place share theirs.
+_PLACES = 100  # Along the path, at which Hessians are interpolated. Fits at one place share theirs.
 
 
 @dataclass
@@ -35,6 +35,11 @@ class Knots:
             min(chosen, key=lambda leader: (abs(self.distances[leader] - distance), abs(leader - point)))
             for point, distance in enumerate(self.distances)
         ]
+
+    def blended(self, knots: list[int], values: Floats) -> Floats:
+        """For each point, the knots' rows of `values` in the shares that its Hessian has of theirs."""
+        shares = [np.interp(self.distances, self.distances[knots], one) for one in np.eye(len(knots))]
+        return np.asarray(np.transpose(shares) @ values)
 
     def key(self, fold: int, distance: float) -> Hashable:
         share = distance / (self.distances[-1] or 1.0)

@@ -72,7 +72,7 @@ class _PathFit:
         self.distances = self.knots.distances[1:]
         # The first track holds the free terms alone: the grid comes from its gradient.
         self.free, *self.tracks = (
-            Track(ALL, objective, alpha, guess, self.knots.key(ALL, distance), origin=guess)
+            Track(ALL, objective, alpha, guess, self.knots.key(ALL, distance))
             for alpha, guess, distance in zip([0.0, *self.grid], coef, self.knots.distances)
         )
         self.tracker = Tracker(problem, self.knots)
@@ -108,6 +108,8 @@ class _PathFit:
         each = max(problem.scope.bytes, 8 * len(self.free.coef) ** 2 // 2)
         knots = self.knots.spaced(int(np.clip(room // each, 2, _KNOTS)))
         by_fold = problem.spec.cv is not None and each * len(knots) * len(self.training.folds) <= room
+        for track, origin in zip(every, self.knots.blended(knots, np.array([every[n].coef for n in knots]))):
+            track.origin = origin
         leaders = self.knots.leaders(knots, 0.0 if self.cheap else _SHARED_REACH)
         points = sorted(set(leaders))
         tracks, wanted = (
@@ -231,7 +233,7 @@ class _PathFit:
         distances, last = self.distances[: len(self.tracks)], len(self.tracks) - 1
         between = self.knots.distances[self.knots.spaced(_KNOTS - 1, midway=True)[-2:][0]]
         middle = int(np.argmin(np.abs(distances - between)))
-        return sorted({min(point, last) for point in range(1, _START)} | {middle, (middle + last) // 2, last})
+        return sorted({min(point, last) for point in range(_START)} | {middle, (middle + last) // 2, last})
 
     def _score(self, folds: dict[int, list[Track]], request: Request) -> Derivatives:
         coef = {fold: np.array([track.coef for track in tracks]) for fold, tracks in folds.items()}

@@ -21,7 +21,7 @@ FINER = 500  # Than its tolerance, a step is solved: descent leaves more along c
 _SLOW = 0.2  # A step this long, next to the one before, asks for a better Hessian.
 _FASTEST = 0.02
 _PASS_BYTES = 64 * limits.MB
-_THREADED_FROM = 60  # Coefficients.
+_THREADED_FROM = 200  # Coefficients.
 
 EVERY = slice(None)
 
