@@ -51,7 +51,7 @@ def _natural_order(entry: Entry) -> tuple[list[Any], str]:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$")
+    return name[:1] == "." or (name[:1] == "_" and "=" not in name) or name[-9:] == "_$folder$"
 
 
 def _is_shown(location: str, base: str) -> bool:

@@ -76,8 +76,8 @@ def new_files(held: Holdings, listing: FileList, wanted: FileList, where: Any) -
         paths = {entry.path for entry in new}
         stale |= {number for number, file in enumerate(files) if file.empty and file.path in paths}
     for number, entry in found.items():
-        if entry.stamp != files[number].stamp or entry.path != files[number].path:
-            files[number] = replace(files[number], path=entry.path, stamp=entry.stamp)
+        if entry.stamp != (file := files[number]).stamp or entry.path != file.path:
+            files[number] = replace(file, path=entry.path, stamp=entry.stamp)
     kept = (file for number, file in enumerate(files) if number not in stale) if stale else files
     held = replace(held, files=tuple(kept))
     _warn_of_copies(held, new)

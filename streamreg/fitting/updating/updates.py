@@ -77,14 +77,17 @@ class _Addition:
 
     def of_files(self, new: FileList, listing: FileList, approximate: bool) -> Result:
         """`new` is the part of the listing that the model does not hold."""
-        source, paths = ParquetSource(new, self.where), {entry.path for entry in listing.entries}
-        unfamiliar = not any(file.path in paths for file in self.held.files if not file.empty)
-        if unfamiliar and len(new.entries) > 1:
+        source = ParquetSource(new, self.where)
+        if len(new.entries) > 1 and self._is_unfamiliar(listing):
             self._try_apart(new, source.row_counts())
         updated = self._of_source(source, approximate)
         if updated.census.n_rows == 2 * self.result.census.n_rows and (suspects := self._suspects(new)):
-            rewrites.check_new(self.result, updated, suspects, refuse=unfamiliar)
+            rewrites.check_new(self.result, updated, suspects, refuse=self._is_unfamiliar(listing))
         return updated
+
+    def _is_unfamiliar(self, listing: FileList) -> bool:
+        paths = {entry.path for entry in listing.entries}
+        return not any(file.path in paths for file in self.held.files if not file.empty)
 
     def _suspects(self, new: FileList) -> list[Entry]:
         return sharing_rows((file for file in self.held.files if not file.empty), new.entries)
