@@ -14,6 +14,9 @@ from streamreg.design.design import Design
 from streamreg.errors import DataError, OptionError
 from streamreg.families.base import Family, Outcome
 from streamreg.families.labels import CV_FLOOR, class_numbers, describe, numbers_for
+from streamreg.kernels.logit import softmax_slopes
+
+_MANY_MODELS = 16  # With fewer, the kernel's loops are too short to beat NumPy.
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ class Multinomial(Family):
         return np.asarray(np.log(mean) - np.log(mean[0]))
 
     def losses(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        if eta.ndim == 3 and eta.shape[2] >= _MANY_MODELS:
+            slope, (totals, gaps) = np.empty(eta.shape), np.empty((2, len(eta), eta.shape[2]))
+            softmax_slopes(np.ascontiguousarray(eta), y.reshape(-1), slope, totals, gaps)
+            return np.add(np.log(totals, out=totals), gaps, out=totals)[:, None], slope
         p, log_total = _softmax(eta)
         slope = np.ascontiguousarray(p.swapaxes(0, 1))
         chosen = np.arange(len(eta)) * len(p) + y.reshape(-1).astype(np.intp)

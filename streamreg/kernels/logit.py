@@ -1,7 +1,7 @@
-"""The logistic loss, for many models at once.
+"""The logistic and softmax losses, for many models at once.
 
 Numba does not vectorise `exp` and `log1p`, and NumPy's need a sweep of memory each (and are ten times slower
-without AVX-512). So the logistic loss has its own series for them, which are good to the last digit or two.
+without AVX-512). So these have their own series for them, which are good to the last digit or two.
 """
 
 import math
@@ -99,3 +99,31 @@ def logit_deviances(eta: Floats, y: Floats, most: float, out: Floats) -> None:
         _tails(against, tail, logs)
         for i in range(len(against)):
             against[i] = 2 * (logs[i] + max(against[i], 0.0))
+
+
+@kernel("f8[3] f8[1] f8[3]! f8[2]! f8[2]!")
+def softmax_slopes(eta: Floats, y: Floats, slopes: Floats, totals: Floats, gaps: Floats) -> None:
+    """For each row and model, the loss is log(total) + gap. The loops run over the models."""
+    n, classes, models = eta.shape
+    flat = slopes.reshape(n, classes * models)
+    for i in range(n):
+        top, total, row, chosen = gaps[i], totals[i], flat[i], int(y[i])
+        for m in range(models):
+            top[m], total[m] = eta[i, 0, m], 0.0
+        for k in range(1, classes):
+            for m in range(models):
+                top[m] = max(top[m], eta[i, k, m])
+        for k in range(classes):
+            for m in range(models):
+                slopes[i, k, m] = eta[i, k, m] - top[m]
+        for m in range(models):
+            top[m] = -slopes[i, chosen, m]
+        for j in range(len(row)):
+            row[j] = _exp(row[j])
+        for k in range(classes):
+            for m in range(models):
+                total[m] += slopes[i, k, m]
+        for k in range(classes):
+            hit = 1.0 if k == chosen else 0.0
+            for m in range(models):
+                slopes[i, k, m] = slopes[i, k, m] / total[m] - hit

@@ -7,9 +7,10 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, log_softmax, softmax
 
 from streamreg.design.block import NONE, Columns
+from streamreg.families.multinomial import Multinomial
 from streamreg.kernels import gram
 from streamreg.kernels.logit import logit_deviances, logit_losses
 from streamreg.kernels.products import multiply
@@ -71,3 +72,17 @@ def test_narrower_vectors(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "products"]
     run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize("models", [1, 37])
+def test_the_softmax_loss(models):
+    rng = np.random.default_rng(3)
+    eta, y = (
+        rng.normal(size=(50, 4, models)) * np.geomspace(0.1, 1e4, 50)[:, None, None],
+        rng.integers(4, size=50),
+    )
+    loss, slope = Multinomial().losses(eta, y.astype(float)[:, None, None])
+    np.testing.assert_allclose(
+        loss[:, 0], -log_softmax(eta, axis=1)[np.arange(50), y], rtol=1e-14, atol=1e-12
+    )
+    np.testing.assert_allclose(slope, softmax(eta, axis=1) - np.eye(4)[y][:, :, None], rtol=0, atol=1e-15)
