@@ -157,3 +157,13 @@ def test_a_filter_that_leaves_stretches_almost_empty(write, streamed, recwarn):
     path = write({"x": x, "kept": kept, "y": x + rng.logistic(size=200_000) > 0}, row_group_size=5000)
     model = sr.fit("y ~ x", path, family="binomial", where=[("kept", "==", True)])
     assert model.stats["n_rows"] == kept.sum() and not recwarn
+
+
+def test_a_path_on_few_rows_of_huge_counts_is_within_its_tiny_standard_errors():
+    rng = np.random.default_rng(3)
+    rows = pd.DataFrame(rng.normal(size=(200, 2)), columns=["x", "z"])
+    rows["y"] = rng.poisson(1e9 * np.exp(rows.x + rows.z / 2))
+    errors = sr.fit("y ~ .", rows, family="poisson").table().std_error
+    for alpha, coef in sr.fit("y ~ .", rows, family="poisson", penalty=sr.Lasso()).path[::9].iterrows():
+        alone = sr.fit("y ~ .", rows, family="poisson", penalty=sr.Lasso(alpha)).coef
+        assert ((coef - alone).abs() < 1e-2 * errors).all()

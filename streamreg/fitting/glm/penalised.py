@@ -59,13 +59,16 @@ def _one_by_one(problem: Problem) -> tuple[Training, Fitted]:
     grid, best = alpha_grid(training, free.gradient), problem.totals.best_loss / problem.weight
     ends = default_grid(problem) and problem.family.labelled
     floor = best + SEPARATED_SHARE * (free.loss - best) if ends else -np.inf
-    full = training.follow(problem.sample, free.coef, training.objective(ALL), grid, _RADIUS, steps, floor)
+    # The error left is about the square of the radius, and huge counts or weights make standard errors tiny.
+    std_error = (training.objective(ALL).resolution / problem.mean_information) ** 0.5
+    radius = min(_RADIUS, max(_FULL_PRECISION, (1e-3 * std_error) ** 0.5))
+    full = training.follow(problem.sample, free.coef, training.objective(ALL), grid, radius, steps, floor)
     reached = grid[: len(full.coef)]
 
     def path_without(fold: int) -> Floats:
         objective = training.objective(fold)
         start = np.where(objective.movable | (objective.deviations > 0), free.coef, 0.0)
-        path = training.follow(training.rows(fold), start, objective, reached, _RADIUS, steps).coef
+        path = training.follow(training.rows(fold), start, objective, reached, radius, steps).coef
         problem.require(len(path) == len(reached))
         return path
 
