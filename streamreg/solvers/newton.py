@@ -15,7 +15,7 @@ from streamreg.arrays import Bools, Floats
 from streamreg.solvers.factor import Factor, cholesky
 
 # Newton decrements, in standard errors.
-_FULL_PRECISION = 1e-7
+FULL_PRECISION = 1e-7
 _FLAT = 1e-4
 # Changes in a linear predictor.
 _MOVING = 3e-3
@@ -79,7 +79,7 @@ class Newton:
             stalled = previous / 2 < decrement < self.tol
             if not point.rough and (
                 movement < _STILL
-                or (movement < _MOVING and (decrement < min(_FULL_PRECISION, self.tol) or stalled))
+                or (movement < _MOVING and (decrement < min(FULL_PRECISION, self.tol) or stalled))
             ):
                 answer = self._ahead(point, step)
                 factor = factor if point.information is point.hessian else self._factor(point.information)[0]

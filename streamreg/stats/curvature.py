@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -62,12 +63,17 @@ class Scope:
     def assemble(self, parts: list[Moments]) -> Floats:
         if self.predictors == 1:
             return parts[0].matrix(self.places, self.size)
-        hessian = np.zeros((self.predictors, self.size, self.predictors, self.size))
-        for contrast, moments in zip(self.contrasts, parts):
-            gram = moments.matrix(self.places, self.size)
-            for first, second in itertools.product(np.flatnonzero(contrast), repeat=2):
-                hessian[first, :, second] += contrast[first] * contrast[second] * gram
-        return hessian.reshape(self.predictors * self.size, -1)
+        grams = (moments.matrix(self.places, self.size) for moments in parts)
+        return over_contrasts(self.contrasts, grams, self.size).reshape(self.predictors * self.size, -1)
+
+
+def over_contrasts(contrasts: Floats, grams: Iterable[Floats], size: int) -> Floats:
+    """The Hessian as (predictors, terms, predictors, terms), from the cross-products for each contrast."""
+    hessian = np.zeros((contrasts.shape[1], size) * 2)
+    for contrast, gram in zip(contrasts, grams):
+        for first, second in itertools.product(np.flatnonzero(contrast), repeat=2):
+            hessian[first, :, second] += contrast[first] * contrast[second] * gram
+    return hessian
 
 
 @dataclass

@@ -22,14 +22,13 @@ from streamreg.fitting.glm.problem import Problem, is_sound, unfinished
 from streamreg.fitting.glm.separation import check_levels, separated
 from streamreg.result import Quadratic, Result
 from streamreg.solvers.factor import Factor, cholesky
-from streamreg.solvers.newton import Guide, Newton, Point, Solution
+from streamreg.solvers.newton import FULL_PRECISION, Guide, Newton, Point, Solution
 from streamreg.solvers.secant import approach
 
 _ERROR_WORTH_WHITENING = 1e-7
 _WORTH_A_HEAD_START = 1_000_000  # Rows times coefficients.
 _DEAR_HESSIANS = 150  # Coefficients.
 _THINNING = 10
-_SETTLED = 1e-7  # Standard errors.
 
 
 def fit_irls(problem: Problem, start: Result | None, flown: Point | None = None) -> Result:
@@ -120,7 +119,7 @@ def _head_start(problem: Problem, newton: Newton, first: Point, flat: Factor) ->
     if size >= _DEAR_HESSIANS:
         same = problem.family.canonical and problem.shape[0] == 1
         factor = flat if same else cholesky(first.hessian, free=newton.free)
-        return approach(partial(slope_at, problem), first, factor, _SETTLED**2 * newton.variance(first))
+        return approach(partial(slope_at, problem), first, factor, FULL_PRECISION**2 * newton.variance(first))
     few = problem.thinned(_THINNING)
     return fit_sample(few, point_at(few, few.on_sample, first.coef), flat.kept)
 

@@ -42,8 +42,8 @@ def jumped(
     if not family.linear:  # The quadratic holds only for changes of about 1 in the linear predictor.
         reach = 1.0 if block.values is None else _reach(replay)[:, None]
         step = np.where(coef + step == 0, step, np.arcsinh(step * reach) / reach)
-        rows = np.flatnonzero(still & shiftable)
         if family.after_shift(*np.ones((3, 1))) is not None:
+            rows = np.flatnonzero(still & shiftable)
             step[rows] = _solved(family, *(a[rows] for a in (step, coef, gradient, curvature, l1, l2)))
     zeroed = (coef + step == 0) & (step != 0)
     overlap = _overlap(replay, block, family, coef, step) - 1

@@ -134,16 +134,12 @@ def landed(spec: Spec, found: Survey, scan: Scan, runner: Runner) -> Flown | Non
     frame, model = trainer.frame, ride.pilot.measure
     places = ride.places(frame, found.lookups)
     known = ride.places(model.frame, lookups_for(found.census, ride.pilot.reader.layout, as_reference=True))
-    effects, coef = (
-        model.spread[:, :, 0].take(known, axis=0),
-        np.zeros((len(frame.columns), trainer.predictors)),
-    )
+    effects = model.spread[:, :, 0].take(known, axis=0)
+    coef = np.zeros((len(frame.columns), trainer.predictors))
     coef[places] = effects
     coef[frame.columns < 0] = 0.0
-    if not np.array_equal(
-        coef.take(places, axis=0), effects
-    ):  # Another reference level, or other levels pooled.
-        return None
+    if not np.array_equal(coef.take(places, axis=0), effects):
+        return None  # Another reference level, or other levels pooled.
     sums = Sums.gathered([ride.sums], [places], frame)
     job = _job(trainer, sums)
     anchor = trainer.anchor(job, coef, sums)

@@ -1,6 +1,5 @@
 """Shuffled rows in memory, from which mini-batches are cut."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ from streamreg.families.base import Family
 from streamreg.kernels import codes as code_kernels
 from streamreg.kernels import sgd as kernels
 from streamreg.kernels.gram import add_dense
+from streamreg.stats.curvature import over_contrasts
 
 # The core's size over all predictors: numbers may fill the first, and levels top it up to the second.
 _CORE = 1024
@@ -88,15 +88,11 @@ class Replay:
     def hessian(self, family: Family, eta: Floats, block: Block) -> Floats:
         """Of the loss in the core, with (coordinates, predictors) flattened."""
         assert block.y is not None and block.weights is not None
-        contrasts = family.contrasts(eta.shape[1])
-        if len(contrasts) == eta.shape[1] == 1:
+        if eta.shape[1] == 1:
             return self._gram(np.ascontiguousarray(bends(family, eta[:, :, None], block)[:, 0, 0]))
-        hessian = np.zeros((self.core, eta.shape[1]) * 2)
-        for contrast, second in zip(contrasts, family.curvature(eta, block.y).T):
-            gram = self._gram(second * block.weights)
-            for k, other in itertools.product(np.flatnonzero(contrast), repeat=2):
-                hessian[:, k, :, other] += contrast[k] * contrast[other] * gram
-        return hessian.reshape(self.core * eta.shape[1], -1)
+        grams = map(self._gram, np.ascontiguousarray(family.curvature(eta, block.y).T * block.weights))
+        hessian = over_contrasts(family.contrasts(eta.shape[1]), grams, self.core)
+        return hessian.transpose(1, 0, 3, 2).copy().reshape(self.core * eta.shape[1], -1)
 
     def _gram(self, weights: Floats) -> Floats:
         x, gram = self.x[: self.core], np.zeros((self.core, self.core))
