@@ -129,7 +129,7 @@ class Binomial(Family):
 
 
 def _fractional(y: Floats) -> bool:
-    return bool(y @ (1 - y) > 0)
+    return bool(((y > 0) & (y < 1)).any())
 
 
 def _event(event: Any, labels: list[Any], target: str) -> Any:

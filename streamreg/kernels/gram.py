@@ -1,8 +1,10 @@
 """Weighted cross-products of columns and of level codes. Empty `weights` or `values` mean all ones."""
 
+import math
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numba import carray
 
 from streamreg.arrays import Floats, Ints
@@ -10,7 +12,7 @@ from streamreg.kernels.jit import helper, kernel
 from streamreg.kernels.pointers import LANES, add_lanes, doubles
 from streamreg.kernels.registers import DOT_BLOCK, add_dots, prefetch
 
-_LINES = 32  # Of cache, in each column of a tile.
+_TILE_BYTES = 2048  # In each column.
 _FOLD_ROWS = 384
 _STRIP = 32
 _PANEL = 128  # Columns whose part of a tile stays in the cache while all the others pass by.
@@ -45,23 +47,51 @@ def _add_products(tile: Floats, m: int, sums: Floats, addresses: Ints, first: in
                 add_dots(tile, start + i * stride, start + j * stride, shape, block)
 
 
-@kernel("i8[1] i8 f8[1] f8[2] f8[3]!")
-def add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats) -> None:
-    """grams[k] += z' diag(weights[k]) z, where z is a column of ones and the columns less their anchors."""
-    _add_dense(addresses, n, anchor, weights, grams, np.empty(0, np.float64))
+def _tiles(count: int, columns: int, rows: int, kind: type) -> Any:
+    """From Arrow's pool, which aligns and reuses memory. Under Dask, malloc gives fresh pages every time."""
+    # A line of slack keeps the columns in distinct cache sets.
+    shape = count, (columns + DOT_BLOCK) // DOT_BLOCK * DOT_BLOCK, rows + 64 // kind().itemsize
+    return np.ndarray(shape, kind, pa.allocate_buffer(math.prod(shape) * kind().itemsize))
 
 
-@kernel("i8[1] i8 f8[1] f8[2] f8[3]!")
-def add_dense_roughly(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats) -> None:
-    """The same in half the time and to seven digits, for Hessians that set the pace but not the answer."""
-    _add_dense(addresses, n, anchor, weights, grams, np.empty(0, np.float32))
+def add_dense(
+    addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats, rough: bool = False
+) -> None:
+    """grams[k] += z' diag(weights[k]) z, where z is a column of ones and the columns less their anchors.
+
+    `rough` sums take half the time and have seven digits, for Hessians that set the pace but not the answer.
+    """
+    add, kind = (_add_singles, np.float32) if rough else (_add_doubles, np.float64)
+    add(
+        addresses,
+        n,
+        anchor,
+        weights,
+        grams,
+        _tiles(1, len(addresses), _TILE_BYTES // kind().itemsize, kind)[0],
+    )
 
 
-@helper
-def _aligned(size: int, kind: Any) -> Any:
-    space = np.empty(size + 64, kind.dtype)
-    skip = (64 - np.int64(space.ctypes.data) % 64) % 64 // kind.itemsize
-    return space[skip : skip + size]
+def add_dense_by_fold(addresses: Ints, folds: Ints, anchors: Floats, weights: Floats, grams: Floats) -> None:
+    """`add_dense` for each fold. Rows are dealt into a tile for each, until one is full."""
+    _add_by_fold(
+        addresses,
+        folds,
+        anchors,
+        weights,
+        grams,
+        _tiles(len(anchors), len(addresses), _FOLD_ROWS, np.float64),
+    )
+
+
+@kernel("i8[1] i8 f8[1] f8[2] f8[3]! f8[2]!")
+def _add_doubles(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats, tile: Any) -> None:
+    _add_dense(addresses, n, anchor, weights, grams, tile)
+
+
+@kernel("i8[1] i8 f8[1] f8[2] f8[3]! f4[2]!")
+def _add_singles(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats, tile: Any) -> None:
+    _add_dense(addresses, n, anchor, weights, grams, tile)
 
 
 @helper
@@ -80,13 +110,10 @@ def _add_mirrored(gram: Floats, sums: Floats) -> None:
 
 
 @helper
-def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats, kind: Any) -> None:
-    p, line = len(addresses) + 1, 64 // kind.itemsize
-    padded, rows = -(-p // DOT_BLOCK) * DOT_BLOCK, _LINES * line
-    stride = rows + line  # The slack keeps the tile's rows in distinct cache sets.
-    tile = _aligned(padded * stride, kind).reshape(padded, stride)
+def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: Floats, tile: Any) -> None:
+    p, line, rows = len(addresses) + 1, 64 // tile.itemsize, _TILE_BYTES // tile.itemsize
     tile[p:] = 0.0
-    sums, root = _zero_sums(len(grams), padded), np.empty(rows)
+    sums, root = _zero_sums(len(grams), len(tile)), np.empty(rows)
     for start in range(0, n, rows):
         m = min(rows, n - start)
         whole, root[m:] = -(-m // line) * line, 0.0
@@ -108,14 +135,13 @@ def _add_dense(addresses: Ints, n: int, anchor: Floats, weights: Floats, grams: 
         _add_mirrored(grams[k], sums[k])
 
 
-@kernel("i8[1] i4[1] f8[2] f8[1] f8[3]!")
-def add_dense_by_fold(addresses: Ints, folds: Ints, anchors: Floats, weights: Floats, grams: Floats) -> None:
-    """`add_dense` for each fold. Rows are dealt into a tile for each, until one is full."""
-    count, p = len(anchors), len(addresses) + 1
-    padded, stride = -(-p // DOT_BLOCK) * DOT_BLOCK, _FOLD_ROWS + LANES
-    flat = _aligned(count * padded * stride, anchors)
+@kernel("i8[1] i4[1] f8[2] f8[1] f8[3]! f8[3]!")
+def _add_by_fold(
+    addresses: Ints, folds: Ints, anchors: Floats, weights: Floats, grams: Floats, tiles: Floats
+) -> None:
+    (count, padded, stride), p = tiles.shape, len(addresses) + 1
+    flat, sums = tiles.reshape(-1), _zero_sums(count, padded)
     flat[:] = 0.0
-    tiles, sums = flat.reshape(count, padded, stride), _zero_sums(count, padded)
     places, filled, start = np.empty(count * _FOLD_ROWS, np.uint32), np.zeros(count, np.int64), 0
     while start < len(folds):
         m = 0

@@ -1,5 +1,6 @@
 """Running a graph on a `distributed.Client`, and saying why when it cannot be done."""
 
+import math
 import operator
 import threading
 import time
@@ -7,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,15 +16,20 @@ from streamreg import limits
 from streamreg.data.base import Chunk
 from streamreg.errors import ClusterError, LimitError
 from streamreg.passes import threads
-from streamreg.passes.tasks import Cancelled, Graph, Site
+from streamreg.passes.tasks import Cancelled, Site
 from streamreg.version import __version__
+
+if TYPE_CHECKING:
+    from streamreg.passes.graph import Graph
 
 IDLE_BYTES = 300 * limits.MB  # A worker with our imports and no data.
 SPILL_SHARE = 0.6  # Of its memory limit, at which a worker starts to spill results to disk.
 PAUSE_SHARE = 0.8  # Of its memory limit, at which Dask pauses a worker.
 PATIENCE = 20.0  # Seconds without a worker that can work; Dask's config `streamreg.patience` overrides it.
 CHECK_EVERY = 1.0
-TICKS = 100  # Chunks that report to the progress bar.
+TICKS = 100  # Tasks that report to the progress bar.
+SPANS = (1, 2, 4)
+UNEVEN = 1.05
 
 _INSTALL = f"Install streamreg {__version__} on the scheduler and on every worker."
 _MORE_MEMORY = "Give the workers more memory or fewer threads, or write the data in smaller row groups."
@@ -103,7 +109,7 @@ class WorkerSite(Site):
 class _Named(dict[Any, Any]):
     """A graph's tasks. Without a token Dask would hash every chunk, which costs far more than sending it."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: "Graph") -> None:
         from dask.tokenize import normalize_token
 
         super().__init__(graph.tasks)
@@ -112,13 +118,19 @@ class _Named(dict[Any, Any]):
 
 
 def _tick(outcome: object) -> None:
-    """Stands for a finished chunk, without keeping its result alive."""
+    """Stands for a finished task, without keeping its result alive."""
 
 
 class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
         self._checked = False
+        self._known: Mapping[str, Any] = {}
+
+    def _known_workers(self) -> Mapping[str, Any]:
+        """Asked once for each pass."""
+        self._known = self._known or self._workers()
+        return self._known
 
     def _workers(self) -> Mapping[str, Any]:
         if self._client.status != "running":
@@ -133,19 +145,25 @@ class Cluster:
 
     def statistic_budget(self) -> int:
         """Each thread holds a statistic and its scratch; a merge holds two more."""
-        limited = [worker for worker in self._workers().values() if worker["memory_limit"]]
+        limited = [worker for worker in self._known_workers().values() if worker["memory_limit"]]
         shares = [_room(worker["memory_limit"]) // (2 * worker["nthreads"] + 2) for worker in limited]
         return int(min([limits.STATISTIC_BYTES, *shares]))
 
     def require_room(self, reading: int, statistic: int) -> None:
         limit = min(
-            (one["memory_limit"] for one in self._workers().values() if one["memory_limit"]), default=0
+            (one["memory_limit"] for one in self._known_workers().values() if one["memory_limit"]), default=0
         )
         if limit and reading + statistic > max(limit - IDLE_BYTES, limit // 4):
             raise LimitError(
                 f"A task needs {(reading + statistic) // limits.MB:,} MB, too much for a worker limited to "
                 f"{limit // limits.MB:,} MB. Give it more, or use smaller row groups or fewer terms."
             )
+
+    def span(self, n_chunks: int) -> int:
+        """How many chunks a task reads. Tasks cost milliseconds each, but long ones share out unevenly."""
+        count = max(1, sum(worker["nthreads"] for worker in self._known_workers().values()))
+        longest = {span: span * math.ceil(n_chunks / span / count) for span in SPANS}
+        return max(span for span in SPANS if longest[span] <= UNEVEN * longest[1])
 
     def _check_versions(self) -> None:
         def version() -> str | None:  # Nested, so that it travels by value to where streamreg is missing.
@@ -167,18 +185,18 @@ class Cluster:
 
     def compute(
         self,
-        graph: Graph,
+        graph: "Graph",
         report: Callable[[int], None] | None,
         kept: Sequence[Any] = (),
         until: ExitStack | None = None,
     ) -> Any:
-        """The value of the root. `report` is told of finished chunks.
+        """The value of the root. `report` is told of finished tasks.
 
         The values of the keys in `kept` stay on the workers, for other graphs to name, `until` that closes.
         """
         from distributed import KilledWorker
 
-        futures = []
+        futures, self._known = [], {}
         try:
             if not self._checked:
                 self._check_versions()
@@ -206,6 +224,7 @@ class Cluster:
 
     def _wait(self, root: Any, ticks: dict[Any, int], report: Callable[[int], None] | None) -> Any:
         import dask.config
+        from distributed import LocalCluster
 
         patience = float(dask.config.get("streamreg.patience", PATIENCE))
         done = threading.Event()
@@ -220,7 +239,8 @@ class Cluster:
                     healthy = now
                 elif now - healthy > patience:
                     raise ClusterError(trouble)
-        return root.result()
+        # Going through the scheduler is four times slower, but remote workers may be out of our reach.
+        return self._client.gather(root, direct=isinstance(self._client.cluster, LocalCluster) or None)
 
     def _trouble(self) -> str | None:
         workers = self._workers()
@@ -236,8 +256,8 @@ class Cluster:
         return None
 
 
-def _add_ticks(graph: Graph) -> dict[Any, int]:
-    """Keys that finish with some of the chunks, and how many chunks each stands for."""
+def _add_ticks(graph: "Graph") -> dict[Any, int]:
+    """Keys that finish with some of the tasks that read, and how many of those each stands for."""
     from dask.task_spec import Task, TaskRef
 
     step, weights = -(-len(graph.leaves) // TICKS), {}

@@ -114,7 +114,9 @@ class Runner:
                 site.kernel_cores = 2
             if len(scan.chunks) == 1 and not scan.dependencies()[1]:
                 return tasks.run_chunk(job(site), 0, scan.chunks[0])
-            graph = tasks.build_graph(scan, job(site))
+            from streamreg.passes.graph import build_graph
+
+            graph = build_graph(scan, job(site))
             outcome: Outcome = threads.compute(graph.tasks, graph.root, workers, site)
             return outcome
 
@@ -133,9 +135,11 @@ class Runner:
     def _remotely(
         self, cluster: Cluster, scan: Scan, job: Callable[[tasks.Site], Job], label: str, statistic_bytes: int
     ) -> Outcome:
+        from streamreg.passes.graph import build_graph
+
         cluster.require_room(max(chunk.memory for chunk in scan.chunks), statistic_bytes)
-        graph = tasks.build_graph(scan, job(WorkerSite(statistic_bytes)))
-        with self._progress(label, len(scan.chunks), "chunks") as report:
+        graph = build_graph(scan, job(WorkerSite(statistic_bytes)), cluster.span(len(scan.chunks)))
+        with self._progress(label, len(graph.leaves), "tasks") as report:
             outcome: Outcome = cluster.compute(graph, report)
         return outcome
 

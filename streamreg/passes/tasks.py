@@ -1,12 +1,11 @@
-"""The graph of a pass: a task for each chunk, and a narrow tree that merges their results."""
+"""The work of a pass on one chunk, wherever it runs."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from streamreg.data.base import Chunk, Reading, Receipt, Scan
+from streamreg.data.base import Chunk, Reading, Receipt
 from streamreg.kernels import cores
 
 Outcome = tuple[Any, Receipt]
@@ -73,37 +72,5 @@ def run_chunk(job: Job, number: int, chunk: Chunk, needed: Any = None) -> Outcom
     return result, Receipt(counted.n_rows, reading.checksums or {}, counted.whole)
 
 
-def _merge(job: Job, first: Outcome, second: Outcome) -> Outcome:
+def merge(job: Job, first: Outcome, second: Outcome) -> Outcome:
     return job.merge(first[0], second[0]), first[1] + second[1]
-
-
-def _identity(job: Job) -> Job:
-    return job
-
-
-@dataclass(frozen=True)
-class Graph:
-    tasks: dict[Any, Any]
-    leaves: list[Any]
-    root: Any
-    token: str
-
-
-def build_graph(scan: Scan, job: Job) -> Graph:
-    from dask.task_spec import Task, TaskRef
-
-    token = uuid.uuid4().hex  # A cluster answers a key that it has seen with the old result.
-    inputs, needs = scan.dependencies()
-    shared = TaskRef(f"job-{token}")
-    tasks = {**inputs, shared.key: Task(shared.key, _identity, job)}
-    leaves: list[Any] = [(f"read-{token}", number) for number in range(len(scan.chunks))]
-    for number, (key, chunk) in enumerate(zip(leaves, scan.chunks)):
-        tasks[key] = Task(key, run_chunk, shared, number, chunk, TaskRef(needs[number]) if needs else None)
-    level, depth = leaves, 0
-    while len(level) > 1:
-        depth += 1
-        merged = [(f"merge-{token}", depth, number) for number in range(len(level) // 2)]
-        for key, first, second in zip(merged, level[::2], level[1::2]):
-            tasks[key] = Task(key, _merge, shared, TaskRef(first), TaskRef(second))
-        level = merged + level[2 * len(merged) :]
-    return Graph(tasks, leaves, level[0], token)

@@ -136,11 +136,13 @@ def add_weighted(
 
     `rough` sums have seven digits.
     """
-    add_dense, first = kernels.add_dense_roughly if rough else kernels.add_dense, parts[0]
+    first = parts[0]
 
     def dense_sums(rows: slice, sums: Floats | None = None) -> Floats:
         sums, some = np.zeros((len(parts), *first.dense.shape)) if sums is None else sums, numbers[rows]
-        add_dense(some.addresses, some.n, first.anchor, np.ascontiguousarray(weights[:, rows]), sums)
+        kernels.add_dense(
+            some.addresses, some.n, first.anchor, np.ascontiguousarray(weights[:, rows]), sums, rough
+        )
         return sums
 
     most = min(_SHARES, max(_SHARES_BYTES // (len(parts) * first.dense.nbytes), 2))

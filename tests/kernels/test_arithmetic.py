@@ -16,8 +16,8 @@ from streamreg.kernels.logit import logit_deviances, logit_losses
 from streamreg.kernels.products import multiply
 
 
-@pytest.mark.parametrize(("add_dense", "digits"), [(gram.add_dense, 1e-13), (gram.add_dense_roughly, 1e-6)])
-def test_cross_products(add_dense, digits):
+@pytest.mark.parametrize(("rough", "digits"), [(False, 1e-13), (True, 1e-6)])
+def test_cross_products(rough, digits):
     rng = np.random.default_rng(0)
     for p, n in [*((p, 37) for p in range(10)), (5, 1), (6, 256), (7, 513), (35, 1100), (133, 300)]:
         x, anchor, weights = rng.normal(size=(p, n)), rng.normal(size=p), rng.random((2, n))
@@ -26,7 +26,7 @@ def test_cross_products(add_dense, digits):
             np.vstack([np.ones(n), x - anchor[:, None]]),
             np.ones((2, p + 1, p + 1)),
         )
-        add_dense(columns.addresses, n, anchor, weights, found)
+        gram.add_dense(columns.addresses, n, anchor, weights, found, rough)
         np.testing.assert_allclose(found, 1 + (z * weights[:, None]) @ z.T, rtol=0, atol=10 * n * digits)
         assert (found == found.transpose(0, 2, 1)).all()
 

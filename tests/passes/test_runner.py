@@ -238,6 +238,14 @@ def test_errors_and_interrupts_cancel_cluster_tasks(client):
     assert wait_until_idle(client)
 
 
+@pytest.mark.parametrize(("n_chunks", "n_tasks"), [(2, 2), (4, 2), (7, 2), (10, 10), (23, 6)])
+def test_tasks_are_few_and_evenly_shared_and_keep_the_merge_tree(n_chunks, n_tasks, client):
+    runner, scan = Runner(client), NumberScan(n_chunks)
+    assert runner.run(scan, names, bracket) == Runner().run(scan, names, bracket)
+    assert -(-n_chunks // runner.cluster.span(n_chunks)) == n_tasks
+    assert len(set(runner.each(scan, lambda *_: os.getpid()))) == 2
+
+
 def test_worker_memory_sets_the_budget(client):
     assert 50 * limits.MB < Runner(client).statistic_budget < 200 * limits.MB
     with pytest.raises(LimitError, match="limited to 800 MB"):

@@ -159,6 +159,8 @@ def _on_workers(
 ) -> GroupedScan:
     from dask.task_spec import List, Task, TaskRef
 
+    from streamreg.passes.graph import Graph
+
     token, size = uuid.uuid4().hex, rounds[0].bucket_bytes
     inputs, needs = scan.dependencies()
     graph, site = dict(inputs), WorkerSite(3 * size)
@@ -185,7 +187,7 @@ def _on_workers(
     buckets, references = zip(*(bucket for family in families for bucket in family))
     keys = [reference.key for reference in references]
     root = add("done", _total, List(*receipts), List(*(add("filled", len, one) for one in references)))
-    scan.finish(cluster.compute(tasks.Graph(graph, [], root.key, token), None, keys, cleanup))
+    scan.finish(cluster.compute(Graph(graph, [], root.key, token), None, keys, cleanup))
     return GroupedScan(scan, buckets, keys, {})
 
 
