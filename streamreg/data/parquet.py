@@ -213,7 +213,17 @@ class ParquetScan(Scan):
         n_columns = max(1, len(self._plan.selection.needed))
         opening = FILE_CELLS // n_columns
         target = batches.chunk_rows((self.n_rows or 0) + opening * len(self._files), n_columns)
-        for run in batches.group(units, lambda unit: unit[2].n_rows + opening * (unit[2].start == 0), target):
+
+        def size(unit: _Unit) -> int:
+            _, projection, group = unit
+            # A large group is a chunk by itself, or whoever holds its rows would keep them beside the next's.
+            return (
+                3 * target
+                if projection.is_large(group.n_rows)
+                else group.n_rows + opening * (group.start == 0)
+            )
+
+        for run in batches.group(units, size, target):
             yield self._chunk(run, fold)
 
     def _chunk(self, run: list[_Unit], fold: int) -> FileChunk:

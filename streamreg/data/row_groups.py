@@ -1,14 +1,18 @@
 """Decoding row groups, each in the way that needs the least memory."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import xxhash
 
 from streamreg import limits
+from streamreg.arrays import Floats
 from streamreg.data import batches
 from streamreg.data.base import Reading
 from streamreg.data.footers import FAILURES, File, column_spans, damaged, open_reader
@@ -19,7 +23,7 @@ LOCAL_BUFFER = 64 * 1024
 REMOTE_BUFFERS = 32 * limits.MB  # For all the columns together.
 # Decoded in one call, which holds all its compressed chunks at once. Small calls stay in the cache.
 CALL_BYTES = limits.MB
-WIDE_CALL_BYTES = 16 * limits.MB  # For calls that share out columns to threads or requests.
+REMOTE_CALL_BYTES = 16 * limits.MB
 DICTIONARY_ROWS = 2048  # In smaller pieces, joining dictionaries costs more than it saves.
 
 
@@ -44,6 +48,10 @@ class Projection:
     def streams(self, n_rows: int) -> bool:
         return self._stream_bytes() < n_rows * self.width
 
+    def is_large(self, n_rows: int) -> bool:
+        """Whether two such row groups would not fit in memory together."""
+        return n_rows * self.width > limits.READ_BYTES // 2
+
     def memory(self, n_rows: int) -> int:
         return min(self._stream_bytes(), max(n_rows, 3 * batches.few_rows(self.width)) * self.width)
 
@@ -60,6 +68,7 @@ class Piece(NamedTuple):
 
 
 Decoded = tuple[Any, int, int]  # A table, the position of its first row, and its number of rows.
+Read = Callable[[list[int], list[int]], Any]  # From the numbers of row groups and of leaves to a table.
 
 
 def small_content(file: File) -> bytes | None:
@@ -78,17 +87,22 @@ def decode(piece: Piece, content: bytes | None, reading: Reading, peek: bool = F
         try:
             reader = open_reader(pa.BufferReader(content))
             for run in _runs(piece):
-                yield from _whole(piece, run, reader, None, 1)
+                yield from _whole(piece, run, [partial(reader.read_row_groups, use_threads=False)])
         except FAILURES as error:
             raise damaged(entry, error) from None
         return
     if entry.store is None:
         require_unchanged(entry)
-    with closing(RangeFile(entry)) as source:
+    with ExitStack() as stack:
+        piece = piece._replace(file=replace(piece.file, parsed=piece.file.metadata()))
+        handles = [stack.enter_context(closing(_Handle(piece, reading))) for _ in range(reading.threads)]
         try:
-            yield from _decode_large(piece, source, reading, peek)
+            yield from _decode_large(piece, handles, peek)
         except FAILURES as error:
-            raise source.failure or damaged(entry, error) from None
+            failure = next(filter(None, (handle.source.failure for handle in handles)), None)
+            raise failure or damaged(entry, error) from None
+    if (sums := reading.checksums) is not None:
+        sums[piece.file.number] = sums.get(piece.file.number, 0) + sum(one.checksum for one in handles)
     require_unchanged(entry)
 
 
@@ -97,7 +111,7 @@ def checksum(piece: Piece) -> int:
     total = 0
     with closing(RangeFile(piece.file.entry)) as source:
         for run in _runs(piece):
-            source.watch(_spans(piece, run, piece.projection.flat))
+            source.watch(_spans(piece.file, _numbers(run), piece.projection.flat))
             total += source.checksum()
     require_unchanged(piece.file.entry)
     return total
@@ -117,36 +131,51 @@ def _runs(piece: Piece) -> Iterator[list[RowGroup]]:
         yield run
 
 
-def _spans(piece: Piece, run: list[RowGroup], leaves: Sequence[int]) -> Iterator[Span]:
-    file = piece.file
-    return column_spans(file.metadata(), [group.number for group in run], leaves, file.entry.size)
+def _numbers(run: list[RowGroup]) -> list[int]:
+    return [group.number for group in run]
 
 
-def _decode_large(piece: Piece, source: RangeFile, reading: Reading, peek: bool) -> Iterator[Decoded]:
-    file, projection, sums = piece.file, piece.projection, reading.checksums
-    piece = piece._replace(file=File(file.number, file.entry, file.digest, None, file.metadata()))
-    handle = source if sums is not None or source.native is None else source.native
-    # Arrow's own allocator is quicker, but adds a fifth to what it holds and is slow to give it back.
-    most = max(group.n_rows for group in piece.groups)
-    is_large = projection.memory(most) > (2 if projection.streams(most) else 0.5) * limits.READ_BYTES
-    pool = pa.system_memory_pool() if is_large else None
-    reader, settings = None, None
+def _spans(file: File, groups: list[int], leaves: list[int]) -> Iterator[Span]:
+    return column_spans(file.metadata(), groups, leaves, file.entry.size)
+
+
+class _Handle:
+    """One thread's way into a large file. `checksum` covers what it has decoded."""
+
+    def __init__(self, piece: Piece, reading: Reading) -> None:
+        self._file, self._hashes = piece.file, reading.checksums is not None
+        self.source, self.checksum = RangeFile(piece.file.entry), 0
+        self._settings: dict[str, Any] = {}
+
+    def reader(self, **settings: Any) -> Any:
+        if settings != self._settings:
+            source = self.source if self._hashes or self.source.native is None else self.source.native
+            self._reader = open_reader(source, metadata=self._file.parsed, **settings)
+            self._settings = settings
+        return self._reader
+
+    @contextmanager
+    def hashing(self, groups: list[int], leaves: list[int]) -> Iterator[None]:
+        self.source.watch(_spans(self._file, groups, leaves) if self._hashes else ())
+        yield
+        self.checksum += self.source.checksum()
+
+    def read(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
+        if self.source.native is None:
+            self.source.hold(_spans(self._file, groups, leaves))
+        with self.hashing(groups, leaves):
+            return self.reader(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
+
+    def close(self) -> None:
+        self.source.close()
+
+
+def _decode_large(piece: Piece, handles: list[_Handle], peek: bool) -> Iterator[Decoded]:
     for run in _runs(piece):
-        streams = len(run) == 1 and bool(projection.leaves) and (peek or projection.streams(run[0].n_rows))
-        wanted = (_buffer_size(piece, peek) if streams else 0, _dictionaries(piece, run))
-        if wanted != settings:
-            settings = size, leaves = wanted
-            reader = open_reader(
-                handle, pool, metadata=piece.file.parsed, buffer_size=size, read_dictionary=leaves
-            )
-        if sums is not None:
-            source.watch(_spans(piece, run, projection.flat))
-        if streams:
-            yield from _stream(piece, run[0], reader, reading.threads, peek)
+        if len(run) == 1 and piece.projection.leaves and (peek or piece.projection.streams(run[0].n_rows)):
+            yield from _stream(piece, run[0], handles[0], len(handles), peek)
         else:
-            yield from _whole(piece, run, reader, source, reading.threads)
-        if sums is not None:
-            sums[file.number] = sums.get(file.number, 0) + source.checksum()
+            yield from _whole(piece, run, [partial(one.read, _dictionaries(piece, run)) for one in handles])
 
 
 def _buffer_size(piece: Piece, peek: bool) -> int:
@@ -174,13 +203,19 @@ def _is_coded(chunk: Any) -> bool:
     return bool("DICTIONARY" in encodings and "DELTA" not in encodings and small)
 
 
-def _stream(piece: Piece, group: RowGroup, reader: Any, threads: int, peek: bool) -> Iterator[Decoded]:
-    size = batches.PEEK_ROWS if peek else batches.batch_rows(piece.projection.width)
-    start = group.start
-    for batch in reader.iter_batches(size, [group.number], piece.projection.flat, use_threads=threads > 1):
-        yield pa.Table.from_batches([batch]), start, batch.num_rows
-        start += batch.num_rows
-        del batch
+def _stream(piece: Piece, group: RowGroup, handle: _Handle, threads: int, peek: bool) -> Iterator[Decoded]:
+    projection, start = piece.projection, group.start
+    size = batches.PEEK_ROWS if peek else batches.batch_rows(projection.width)
+    # Arrow's own allocator is quicker, but adds a fifth to what it holds and is slow to give it back.
+    pool = pa.system_memory_pool() if projection.memory(group.n_rows) > 2 * limits.READ_BYTES else None
+    reader = handle.reader(
+        pool=pool, buffer_size=_buffer_size(piece, peek), read_dictionary=_dictionaries(piece, [group])
+    )
+    with handle.hashing([group.number], projection.flat):
+        for batch in reader.iter_batches(size, [group.number], projection.flat, use_threads=threads > 1):
+            yield pa.Table.from_batches([batch]), start, batch.num_rows
+            start += batch.num_rows
+            del batch
     _require_rows(start - group.start, group.n_rows)
 
 
@@ -189,37 +224,48 @@ def _require_rows(found: int, promised: int) -> None:
         raise OSError(f"a row group has {found} rows where its footer says {promised}")
 
 
-def _whole(
-    piece: Piece, run: list[RowGroup], reader: Any, source: RangeFile | None, threads: int
-) -> Iterator[Decoded]:
+def _whole(piece: Piece, run: list[RowGroup], reads: list[Read]) -> Iterator[Decoded]:
     start, n_rows = run[0].start, sum(group.n_rows for group in run)
     if not piece.projection.leaves:
         for first in range(0, n_rows, batches.MOST_BATCH_ROWS):
             yield pa.table({}), start + first, min(batches.MOST_BATCH_ROWS, n_rows - first)
         return
-    table = _read_columns(piece, run, n_rows, reader, source, threads)
+    table = _read_columns(piece, run, n_rows, reads)
     _require_rows(table.num_rows, n_rows)
-    if n_rows * piece.projection.width > limits.READ_BYTES // 2 and n_rows > 1:
-        # Whoever still holds the last batch must not keep the whole group alive while the next is decoded.
-        body = max(n_rows - batches.PEEK_ROWS, n_rows // 2)
-        yield table.slice(0, body), start, body
-        table, start, n_rows = batches.copy_table(table.slice(body)), start + body, n_rows - body
     yield table, start, n_rows
 
 
-def _read_columns(
-    piece: Piece, run: list[RowGroup], n_rows: int, reader: Any, source: RangeFile | None, threads: int
-) -> Any:
-    numbers, leaves = [group.number for group in run], piece.projection.leaves
-    remote = source is not None and source.native is None
-    step = max(threads, (WIDE_CALL_BYTES if remote or threads > 1 else CALL_BYTES) // (8 * n_rows))
-    tables = []
-    for first in range(0, len(leaves), step):
-        flat = [leaf for column in leaves[first : first + step] for leaf in column]
-        if source is not None and remote:
-            source.hold(_spans(piece, run, flat))
-        tables.append(reader.read_row_groups(numbers, flat, use_threads=threads > 1))
-    if len(tables) == 1:
-        return tables[0]
-    names = [name for table in tables for name in table.schema.names]
-    return pa.Table.from_arrays([column for table in tables for column in table.columns], names)
+def _read_columns(piece: Piece, run: list[RowGroup], n_rows: int, reads: list[Read]) -> Any:
+    """A few columns at a time, on a thread for each of `reads`. Arrow's own threads are often idle."""
+    leaves, size = piece.projection.leaves, REMOTE_CALL_BYTES if piece.file.entry.store else CALL_BYTES
+    step = max(1, size // (8 * n_rows))
+    calls = [
+        [leaf for column in leaves[n : n + step] for leaf in column] for n in range(0, len(leaves), step)
+    ]
+    waiting, found = iter(range(len(calls))), dict[int, list[tuple[str, Any]]]()
+    is_large = piece.projection.is_large(n_rows)
+    space = iter(np.empty((len(leaves), n_rows)) if is_large else ())
+
+    def work(read: Read) -> None:
+        for number in waiting:
+            table = read(_numbers(run), calls[number])
+            kept = (_moved(column, space) for column in table.columns) if is_large else table.columns
+            found[number] = list(zip(table.schema.names, kept))
+
+    if len(reads) == 1 or len(calls) == 1:
+        work(reads[0])
+    else:
+        with ThreadPoolExecutor(len(reads)) as pool:
+            list(pool.map(work, reads))
+    names, columns = zip(*(named for number in sorted(found) for named in found[number]))
+    return pa.Table.from_arrays(list(columns), list(names))
+
+
+def _moved(column: Any, space: Iterator[Floats]) -> Any:
+    """Doubles go to the rows of one block: Arrow's allocator adds a fifth, and malloc maps pages slowly."""
+    if column.type != pa.float64() or column.num_chunks != 1 or column.chunk(0).offset:
+        return column
+    (valid, values), row = column.chunk(0).buffers(), next(space)
+    _require_rows(len(column), len(row))
+    row[:] = np.frombuffer(values, np.float64, len(row))
+    return pa.Array.from_buffers(column.type, len(row), [valid, pa.py_buffer(row)], column.null_count)

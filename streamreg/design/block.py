@@ -12,11 +12,13 @@ from streamreg.design.values import number_keys
 from streamreg.errors import LimitError
 from streamreg.kernels import codes as code_kernels
 from streamreg.kernels import columns as kernels
+from streamreg.kernels import cores
 
 NONE = np.empty(0)  # What kernels take for "all ones".
 NO_VALUES = np.empty((0, 0))
 _RUN_BYTES = 16 * limits.MB  # Of rows that are sorted by fold at a time.
 _RUN_ROWS = 10240
+_MEASURED_TOGETHER = 2**22  # Values.
 
 
 def addresses(arrays: Sequence[Any]) -> Ints:
@@ -82,8 +84,13 @@ class Columns:
     def extent(self) -> tuple[Floats, Floats]:
         """Each column's first value and the largest distance from it, which is finite if all values are."""
         first, reach = np.zeros(len(self)), np.zeros(len(self))
-        if self.n:
-            kernels.measure(self.addresses, self.n, first, reach.view(np.int64))
+        step = max(_MEASURED_TOGETHER // max(self.n, 1), 1)
+        parts = [slice(start, start + step) for start in range(0, len(self) if self.n else 0, step)]
+        list(
+            cores.shared(
+                lambda p: kernels.measure(self.addresses[p], self.n, first[p], reach[p].view(np.int64)), parts
+            )
+        )
         return first, reach
 
 
