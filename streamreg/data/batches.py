@@ -183,10 +183,15 @@ def head(batch: Batch, n_rows: int = PEEK_ROWS) -> Batch:
 
 def serialise(table: Any) -> Any:
     """A buffer with the rows of a table, and none of the memory that they were sliced from."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
+
+    def write(sink: Any) -> Any:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink
+
+    buffer = pa.allocate_buffer(write(pa.MockOutputStream()).size())  # One that grew would be copied often.
+    write(pa.FixedSizeBufferWriter(buffer))
+    return buffer
 
 
 def deserialise(buffer: Any) -> Any:

@@ -56,11 +56,12 @@ def as_numbers(column: Column) -> Floats:
 
 def _decimals(column: Column) -> Column:
     """The nearest doubles. Arrow's own cast can be a unit off, which moves a row across a bin edge."""
-    scale, rough = column.type.scale, column.cast(_DOUBLE, safe=False)
-    if not 0 < scale <= 15:
-        return rough
-    units = pc.round(pc.multiply(rough, 10.0**scale))
-    return pc.if_else(pc.less(pc.abs(units), 1e15), pc.divide(units, 10.0**scale), rough)
+    kind = column.type
+    if not 0 < kind.scale <= 22:  # Powers of ten that a double holds exactly.
+        return column.cast(_DOUBLE, safe=False)
+    units = column.view(getattr(pa, f"decimal{kind.bit_width}")(kind.precision, 0))
+    units = units.cast(pa.int64(), safe=False) if kind.precision <= 18 else units  # Much quicker.
+    return pc.divide(units.cast(_DOUBLE, safe=False), 10.0**kind.scale)
 
 
 def as_days(column: Column) -> Floats:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import streamreg as sr
+from streamreg.design.values import as_numbers
 from tests.faults.examples import BASE, X, Y, assert_coef, base, six_places
 
 
@@ -43,6 +44,23 @@ def test_gaussian_reads_every_number_type(write, kind):
         return values.astype(kind)
 
     assert_coef(sr.fit("y ~ x", write({"x": typed(X), "y": typed(Y)})), {"Intercept": 1.4, "x": 0.8})
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pa.decimal32(9, 2),
+        pa.decimal64(15, 3),
+        pa.decimal128(12, 2),
+        pa.decimal128(38, 10),
+        pa.decimal256(50, 4),
+    ],
+    ids=str,
+)
+def test_decimals_become_the_nearest_doubles(kind):
+    written = [Decimal(cents) / 100 for cents in range(-20_000, 20_000, 7)]
+    found = as_numbers(pa.array([0, None, *written], kind)[1:])
+    np.testing.assert_array_equal(found, [np.nan, *map(float, written)])
 
 
 def test_gaussian_integer_products_do_not_overflow(write):
