@@ -40,6 +40,10 @@ class Census:
         return Census([{} for _ in design.slots], [np.zeros(0) for _ in design.slots], far, -far)
 
     @property
+    def mean_weight(self) -> float:
+        return self.weight / self.n_rows
+
+    @property
     def sizes(self) -> list[int]:
         return [len(cells) for cells in self.cells]
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamreg import limits
-from streamreg.arrays import Floats, Ints
+from streamreg.arrays import Bools, Floats, Ints
 from streamreg.design.census import Cell, Census
 from streamreg.design.design import Design
 from streamreg.design.formula import Term, Variable
@@ -86,6 +86,14 @@ class Layout:
     @cached_property
     def slot_spans(self) -> list[range]:
         return [span for term, span in self.spans if term.factors]
+
+    @cached_property
+    def indicators(self) -> Bools:
+        """The columns that are 1 in a cell of factors and 0 elsewhere."""
+        found = np.zeros(self.size, bool)
+        for term, span in zip(self.design.slots, self.slot_spans):
+            found[span.start : span.stop] = not term.numbers
+        return found
 
     @cached_property
     def sizes(self) -> list[int]:

@@ -6,6 +6,7 @@ A loss is half the unit deviance, up to a term in y alone.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -16,6 +17,8 @@ from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.design import Design
 from streamreg.errors import DataError, OptionError
+
+AfterShift = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -121,8 +124,9 @@ class Family(ABC):
         """The observed second derivative."""
         return self.information(eta)
 
-    def after_shift(self, slope: Floats, bend: Floats, shift: Floats) -> tuple[Floats, Floats] | None:
-        """From the two derivatives of some rows' total loss, those after adding `shift` to every eta.
+    @property
+    def after_shift(self) -> AfterShift | None:
+        """From the two derivatives of some rows' total loss and a shift of every eta, those after the shift.
 
         None if they do not follow.
         """

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamreg.arrays import Floats
 from streamreg.errors import OptionError
-from streamreg.families.base import Family, Outcome, first_of
+from streamreg.families.base import AfterShift, Family, Outcome, first_of
 from streamreg.options import check_number, settle
 
 
@@ -68,10 +68,12 @@ class PowerFamily(Family):
         falling = y[:, None] * exp((1 - self.power) * eta)
         return (2 - self.power) * self.information(eta) + (self.power - 1) * falling
 
-    def after_shift(self, slope: Floats, bend: Floats, shift: Floats) -> tuple[Floats, Floats] | None:
+    @property
+    def after_shift(self) -> AfterShift | None:
+        return self._shifted if self.power <= 2 else None
+
+    def _shifted(self, slope: Floats, bend: Floats, shift: Floats) -> tuple[Floats, Floats]:
         """The slope is a difference of two exponentials, and the bend a weighted mean of them."""
-        if self.power > 2:
-            return None
         a, b = 2 - self.power, self.power - 1
         rising = np.maximum(bend + b * slope, 0.0) * exp(a * shift)
         falling = np.maximum(bend - a * slope, 0.0) * exp(-b * shift)

@@ -37,6 +37,10 @@ _GUIDE_SHARE = 3  # A sample that guides the steps, but need not start them, is 
 class Ride(Protocol):
     """Sums that the survey takes on its way, for a model that was fitted before it."""
 
+    @property
+    def reader(self) -> Reader:
+        """That model's."""
+
     def add(self, block: Block, census: Census) -> bool:
         """The block has the census's cell numbers. False gives up, as when the model cannot read it."""
 
@@ -74,7 +78,7 @@ class Survey:
     totals: Totals
     blocks: list[Block]  # A sample, weighted to stand for all the rows; strata are whole and consecutive.
     complete: bool  # The sample is all the rows.
-    ride: Any = None  # Of the rider, unless it gave up.
+    ride: Any = None  # Of the rider, unless it gave up, had other classes, or all the rows were kept.
     lookups: Sequence[Ints] = ()  # From the cells of the ride to the codes of the layout.
 
 
@@ -178,7 +182,10 @@ def settle(findings: Findings, reader: Reader, blocks: Sequence[Block], complete
         blocks = [joined if in_order else joined[np.argsort(joined.groups)]]
         require_whole_strata(blocks[0], reader.layout.design)
     totals = _totals(findings, reader.family, reader.outcome)
-    return Survey(findings.census, reader, totals, blocks, complete, findings.ride, lookups)
+    useful = findings.ride and not complete and findings.ride.reader.outcome == reader.outcome
+    return Survey(
+        findings.census, reader, totals, blocks, complete, findings.ride if useful else None, lookups
+    )
 
 
 def _find(

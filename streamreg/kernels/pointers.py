@@ -45,6 +45,18 @@ def _word(context: Any, address: Any) -> Any:
     return types.uint64(types.int64), generate
 
 
+def _call(context: Any, address: Any, first: Any, second: Any) -> Any:
+    """Call the C function at an address, which takes two int64 and returns nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+call = intrinsic(_call)
 word = intrinsic(_word)
 doubles = intrinsic(_doubles)
 add_lanes = intrinsic(_add_lanes)

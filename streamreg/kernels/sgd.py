@@ -7,11 +7,13 @@ Leblond and Lacoste-Julien, 2017), so a step costs the same however many levels 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from streamreg.arrays import Floats, Ints
 from streamreg.kernels.jit import helper, kernel
+from streamreg.kernels.pointers import call
 
 LINKS = ("identity", "logit", "probit", "cloglog", "log")  # A logit of several predictors is the softmax.
 DECAY = 4.0  # Step k has the rate DECAY / (k + DECAY), which leaves a weighted average of all the steps.
@@ -68,6 +70,21 @@ def _slopes(link: int, power: float, eta: Floats, y: Floats, w: Floats, out: Flo
 def slopes(link: int, power: float, eta: Floats, y: Floats, w: Floats, out: Floats) -> None:
     """The weighted derivative of each row's loss in eta, which is (predictors, rows)."""
     _slopes(link, power, eta, y, w, out)
+
+
+@helper
+def _batch_slopes(loss: Any, low: int, high: int, eta: Floats, out: Floats) -> None:
+    link, power, function, board, y, w = loss
+    if not function:
+        _slopes(link, power, eta, y[low:high], w[low:high], out)
+        return
+    for k in range(len(eta)):
+        for i in range(high - low):
+            board[low + i, k] = eta[k, i]
+    call(function, low, high)
+    for k in range(len(eta)):
+        for i in range(high - low):
+            out[k, i] = w[low + i] * board[low + i, k]
 
 
 @helper
@@ -141,11 +158,12 @@ def _core_step(
 
 
 @kernel(
-    "f8[2] i4[2] f8[2] f8[1] f8[1] i8 f8 f8[2] f8[2] i8[2] f8[1] f8 b1 "
+    "f8[2] i4[2] f8[2] f8[1] f8[1] i8 f8 i8 f8[2]! f8[2] f8[2] i8[2] f8[1] f8 b1 "
     "f8[2] f8[2] f8[2] f8[1] f8[1] f8[1] f8[2] f8[2] f8[2] i8 f8[2] f8[2]!"
 )
 def sweep(
-    x: Floats, codes: Ints, values: Floats, y: Floats, w: Floats, link: int, power: float,
+    x: Floats, codes: Ints, values: Floats, y: Floats, w: Floats,
+    link: int, power: float, function: int, board: Floats,
     eta0: Floats, slope0: Floats, batches: Ints, rates: Floats, rate: float, adaptive: bool,
     gradient: Floats, curvature: Floats, spring: Floats, counts: Floats, l1: Floats, l2: Floats,
     matrix: Floats, inverse: Floats, springs: Floats, cycles: int, anchor: Floats, move: Floats,
@@ -156,7 +174,11 @@ def sweep(
     penalty, and a quadratic whose Hessian is `spring` on the diagonal plus `springs` in the core. If
     `adaptive`, a step is cut until the batch's own slope along it is not much past zero. Returns the gain
     that a full step in the core promised at the anchor.
+
+    The loss is that of `link` and `power`, unless `function` is the address of one that turns the linear
+    predictors in `board[start:stop]` into slopes.
     """
+    loss = link, power, function, board, y, w
     (n_coordinates, n_predictors), n_numbers = move.shape, len(x)
     q, longest = len(matrix), 0
     core = q // n_predictors
@@ -180,7 +202,7 @@ def sweep(
         _predict(x, codes, values, low, high, move, eta)
         for k in range(n_predictors):
             _add(eta[k], eta0[k, low:high], 1.0)
-        _slopes(link, power, eta, y[low:high], w[low:high], slope)
+        _batch_slopes(loss, low, high, eta, slope)
         for k in range(n_predictors):
             for i in range(n):
                 change[k, i] = slope[k, i] - slope0[k, low + i]
@@ -235,7 +257,7 @@ def sweep(
                 for k in range(n_predictors):
                     for i in range(n):
                         trial[k, i] = eta[k, i] + length * change[k, i]
-                _slopes(link, power, trial, y[low:high], w[low:high], ahead)
+                _batch_slopes(loss, low, high, trial, ahead)
                 rise = length * stiffness
                 for k in range(n_predictors):
                     for i in range(n):

@@ -13,7 +13,7 @@ from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.design import Design
 from streamreg.design.encoder import Encoder
-from streamreg.design.layout import Layout
+from streamreg.design.layout import UNSEEN, Layout
 from streamreg.design.texts import listed
 from streamreg.design.values import as_levels
 from streamreg.errors import DataError
@@ -63,6 +63,13 @@ class Reader:
         """From a block that was encoded without a layout."""
         assert block.y is not None
         return replace(block.renumbered(lookups), y=self.family.response(block.y, self.outcome))
+
+    def recoded_if_known(self, block: Block, lookups: Sequence[Ints]) -> Block | None:
+        """None if there is a level or a label that this reader never saw."""
+        if any((lookup == UNSEEN).any() for lookup in lookups):
+            return None
+        block = self.recoded(block, lookups)
+        return None if block.y is None or np.isnan(block.y).any() else block
 
     def _unknown_label(self, batch: Batch, block: Block, row: int) -> DataError:
         assert block.y is not None

@@ -9,7 +9,8 @@ from scipy import optimize, special
 import streamreg as sr
 from streamreg import limits
 from streamreg.families import resolve_family
-from streamreg.fitting.sgd.descent import link_code
+from streamreg.families.tweedie import PowerFamily
+from streamreg.fitting.sgd import losses
 from streamreg.kernels.sgd import slopes
 
 
@@ -136,9 +137,30 @@ def test_kernel_slopes_are_the_families(name):
     rng, y = np.random.default_rng(0), make(name, 400)["y"].to_numpy(float)
     eta = rng.normal(size=(3 if name == "multinomial" else 1, 400)) * rng.choice([0.01, 1, 30], 400)
     weights, found = rng.random(400), np.empty_like(eta)
-    slopes(*link_code(family), eta, y, weights, found)
+    with losses.kernel_loss(family, None, len(eta)) as (link, power, function, _):
+        slopes(link, power, eta, y, weights, found)
+    assert not function
     expected = family.losses(np.ascontiguousarray(eta.T)[:, :, None], y[:, None, None])[1][:, :, 0].T
     np.testing.assert_allclose(found, weights * expected, rtol=1e-7, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["probit", "multinomial", "gamma"])
+def test_a_loss_that_the_kernel_lacks_is_asked_of_the_family(name, monkeypatch):
+    options = {"data": make(name, 2000), "weights": "w", "solver": sr.SGD(epochs=1, batch_size=50)}
+    compiled = sr.fit(FORMULA, **options, **FAMILIES[name])
+    monkeypatch.setattr(losses, "_COMPILED", ())
+    np.testing.assert_allclose(sr.fit(FORMULA, **options, **FAMILIES[name]).coef, compiled.coef, atol=1e-9)
+
+
+def test_an_interrupt_in_a_familys_loss_comes_through_the_kernel(monkeypatch):
+    def interrupted(family, eta, y, whole=PowerFamily.losses):
+        if len(eta) == 7:
+            raise KeyboardInterrupt
+        return whole(family, eta, y)
+
+    monkeypatch.setattr(PowerFamily, "losses", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        sr.fit(FORMULA, make("gamma", 700), family="gamma", solver=sr.SGD(epochs=1, batch_size=7))
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -158,7 +158,9 @@ def _solve_from_pass(
 
 def _guide(problem: Problem, point: Point) -> Guide:
     total = problem.mean_information * problem.weight
-    levels = problem.levels & (not problem.family.grouped)  # The sample is topped up with rare ones.
+    levels = problem.layout.indicators & (
+        not problem.family.grouped
+    )  # The sample is topped up with rare ones.
     largest = np.tile(problem.reach**2 * ~levels, problem.shape[0]) * total / problem.sample.n
     leverage = largest / np.maximum(np.diag(point.hessian) + 1e-300, largest)
     return Guide(

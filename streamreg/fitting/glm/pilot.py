@@ -14,7 +14,6 @@ from streamreg.design.basis import translate
 from streamreg.design.block import Block
 from streamreg.design.census import Census
 from streamreg.design.design import Design
-from streamreg.design.layout import UNSEEN
 from streamreg.fitting.glm.points import fit_sample, flat_point, newton_for, point_of, request_at
 from streamreg.fitting.glm.problem import Problem
 from streamreg.fitting.glm.separation import check_levels
@@ -51,13 +50,9 @@ class Pilot:
         return replace(self)
 
     def add(self, block: Block, census: Census) -> bool:
-        lookups = lookups_for(census, self.reader.layout)
-        if any((lookup == UNSEEN).any() for lookup in lookups):
+        if (known := self.reader.recoded_if_known(block, lookups_for(census, self.reader.layout))) is None:
             return False
-        block = self.reader.recoded(block, lookups)
-        if block.y is None or np.isnan(block.y).any():
-            return False
-        self.found = self.found.merge(self.request.reduce(iter([block])))
+        self.found = self.found.merge(self.request.reduce(iter([known])))
         return True
 
     def merge(self, other: "Pilot", cells: object, sizes: object) -> "Pilot":
@@ -102,11 +97,9 @@ def _is_near(problem: Problem, point: Point, step: Floats) -> bool:
 def landed(problem: Problem) -> Point | None:
     """The pilot's fit as all the rows measured it, in the problem's basis, if it is a good start."""
     pilot, reader = problem.survey.ride, problem.survey.reader
-    if pilot is None or problem.rows.in_memory:
+    if pilot is None or pilot.reader.layout.levels != reader.layout.levels:
         return None
     layout, request, found = pilot.reader.layout, pilot.request, pilot.found
-    if pilot.reader.outcome != reader.outcome or layout.levels != reader.layout.levels:
-        return None
     point, each = point_of(problem, request, found), np.eye(problem.shape[0])
     if not np.isfinite(point.loss + point.hessian.sum()):
         return None

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from streamreg import limits
-from streamreg.arrays import Bools, Floats
+from streamreg.arrays import Floats
 from streamreg.design.basis import NotSpanned, constant_columns, translate
 from streamreg.design.layout import too_wide
 from streamreg.design.tile import Frame
@@ -67,7 +67,7 @@ class Problem:
     @property
     def variance_unit(self) -> float:
         """Tiny weights make standard errors huge, which is no reason to stop early."""
-        return 1.0 if self.family.dispersed else min(1.0, self.weight / self.survey.census.n_rows)
+        return 1.0 if self.family.dispersed else min(1.0, self.survey.census.mean_weight)
 
     @property
     def step_limit(self) -> int:
@@ -95,14 +95,6 @@ class Problem:
             if term.numbers:
                 reach[span] = max(np.abs(block.slot_values[:, slot]).max() for block in self.sample.blocks)
         return np.where(reach > 0, reach, 1.0)
-
-    @cached_property
-    def levels(self) -> Bools:
-        """The columns that are 1 in a cell of factors and 0 elsewhere."""
-        levels = np.zeros(self.layout.size, bool)
-        for term, span in zip(self.layout.design.slots, self.layout.slot_spans):
-            levels[span] = not term.numbers
-        return levels
 
     @contextmanager
     def roughly(self, factor: Factor | None = None) -> Iterator[None]:

@@ -7,12 +7,8 @@ import numpy as np
 
 from streamreg.arrays import Bools, Floats
 from streamreg.design.block import NO_VALUES, Block
-from streamreg.errors import OptionError
 from streamreg.families.base import Family
-from streamreg.families.binomial import Binomial
-from streamreg.families.gaussian import Gaussian
-from streamreg.families.multinomial import Multinomial
-from streamreg.families.tweedie import PowerFamily
+from streamreg.fitting.sgd.losses import kernel_loss
 from streamreg.fitting.sgd.replay import Replay, bends
 from streamreg.kernels import sgd as kernels
 from streamreg.options import SGD
@@ -159,20 +155,14 @@ class Descent:
         rates = rate * kernels.DECAY / (np.arange(steps) + delay) if adaptive else np.full(steps, rate)
         cycles = min(3 + replay.n // steps, 200) * bool(self.l1[: replay.core].any())
         anchor, move = self.coef + start.move, np.zeros_like(self.coef)
-        self.promise = kernels.sweep(
-            replay.x, replay.codes, block.slot_values, block.y, block.weights, *link_code(self.family),
-            np.ascontiguousarray(start.eta.T), np.ascontiguousarray(start.slope.T), batches, rates, rate,
-            adaptive, gradient, scaling.curvature, self.spring, replay.counts, self.l1, self.l2,
-            scaling.matrix, scaling.inverse, self.springs, cycles, anchor, move,
-        )  # fmt: skip
+        with kernel_loss(self.family, block, move.shape[1]) as loss:
+            self.promise = kernels.sweep(
+                replay.x, replay.codes, block.slot_values, block.y, block.weights, *loss,
+                np.ascontiguousarray(start.eta.T), np.ascontiguousarray(start.slope.T), batches, rates, rate,
+                adaptive, gradient, scaling.curvature, self.spring, replay.counts, self.l1, self.l2,
+                scaling.matrix, scaling.inverse, self.springs, cycles, anchor, move,
+            )  # fmt: skip
         return self.at(np.where(anchor + move == 0, -self.coef, start.move + move))
-
-
-def link_code(family: Family) -> tuple[int, float]:
-    """What the kernels know a loss by."""
-    if type(family).losses not in {known.losses for known in (Gaussian, Binomial, Multinomial, PowerFamily)}:
-        raise OptionError(f"SGD has no kernel for the {family.name} family. Leave `solver` out.")
-    return kernels.LINKS.index(family.link), getattr(family, "power", 0.0)
 
 
 def penalty(coef: Floats, l1: Floats, l2: Floats) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from streamreg.arrays import Bools, Floats
 from streamreg.design.block import Block
 from streamreg.design.layout import Layout
-from streamreg.families.base import Family
+from streamreg.families.base import AfterShift, Family
 from streamreg.fitting.sgd.replay import Replay, bends
 
 _STEPS = 8
@@ -42,9 +42,11 @@ def jumped(
     if not family.linear:  # The quadratic holds only for changes of about 1 in the linear predictor.
         reach = 1.0 if block.values is None else _reach(replay)[:, None]
         step = np.where(coef + step == 0, step, np.arcsinh(step * reach) / reach)
-        if family.after_shift(*np.ones((3, 1))) is not None:
+        if family.after_shift is not None:
             rows = np.flatnonzero(still & shiftable)
-            step[rows] = _solved(family, *(a[rows] for a in (step, coef, gradient, curvature, l1, l2)))
+            step[rows] = _solved(
+                family.after_shift, *(a[rows] for a in (step, coef, gradient, curvature, l1, l2))
+            )
     zeroed = (coef + step == 0) & (step != 0)
     overlap = _overlap(replay, block, family, coef, step) - 1
     length = 1 / (1 + max(overlap, 0.0) * np.vdot(step * step, curvature) / np.vdot(step * step, bend))
@@ -58,13 +60,12 @@ def jumped(
 
 
 def _solved(
-    family: Family, step: Floats, coef: Floats, slope: Floats, bend: Floats, l1: Floats, l2: Floats
+    after_shift: AfterShift, step: Floats, coef: Floats, slope: Floats, bend: Floats, l1: Floats, l2: Floats
 ) -> Floats:
     """Further steps on each level's own loss. Newton's alone gain 1 in the linear predictor at a time."""
     l1, l2 = l1[:, None], l2[:, None]
     for _ in range(_STEPS):
-        there = family.after_shift(slope, bend, step)
-        assert there is not None
+        there = after_shift(slope, bend, step)
         more = _step(coef + step, there[0] + l2 * (coef + step), there[1] + l2, l1)
         step = np.where(coef + step + more == 0, -coef, step + np.arcsinh(more))
     return step

@@ -51,10 +51,13 @@ class Ride:
     sums: Sums
     sizes: list[int]  # The cells that are in use.
 
+    @property
+    def reader(self) -> Reader:
+        return self.pilot.reader
+
     def add(self, block: Block, census: Census) -> bool:
-        reader, model = self.pilot.reader, self.pilot.measure
-        block = reader.recoded(block, ())
-        if block.y is None or np.isnan(block.y).any():
+        reader, model = self.reader, self.pilot.measure
+        if (labelled := reader.recoded_if_known(block, ())) is None:
             return False
         if np.greater(census.sizes, self.measure.frame.sizes).any():
             self._grow([max(2 * size, 16) for size in census.sizes])
@@ -64,7 +67,7 @@ class Ride:
                 model.frame.starts[slot] :
             ].take(codes, axis=0)
         self.sizes = census.sizes
-        self.measure.add(self.sums, block)
+        self.measure.add(self.sums, labelled)
         return True
 
     def _grow(self, sizes: Sequence[int]) -> None:
@@ -126,14 +129,14 @@ class Flown(NamedTuple):
 def landed(spec: Spec, found: Survey, scan: Scan, runner: Runner) -> Flown | None:
     """The pilot's fit as all the rows measured it, if it is a good start."""
     ride: Ride | None = found.ride
-    if ride is None or found.complete or ride.pilot.reader.outcome != found.reader.outcome:
+    if ride is None:
         return None
     layout = replace(found.reader.layout, centre=ride.measure.frame.centre)
     trainer = Trainer(spec, replace(found, reader=replace(found.reader, layout=layout)), scan, runner)
     trainer.check_room(1)
     frame, model = trainer.frame, ride.pilot.measure
     places = ride.places(frame, found.lookups)
-    known = ride.places(model.frame, lookups_for(found.census, ride.pilot.reader.layout, as_reference=True))
+    known = ride.places(model.frame, lookups_for(found.census, ride.reader.layout, as_reference=True))
     effects = model.spread[:, :, 0].take(known, axis=0)
     coef = np.zeros((len(frame.columns), trainer.predictors))
     coef[places] = effects

@@ -165,12 +165,12 @@ class Trainer:
         return Draw(self.draw_size / self.found.census.weight, float(bend) or 1.0)
 
     def survey_sums(self) -> Sums:
-        """The weights and powers of the survey's rows."""
+        """The weights and powers of the survey's rows, if a penalty needs them."""
         zeros = np.zeros((len(self.frame.columns), self.predictors, 1))
         measure = Measure(
             self.frame, self.family, zeros, derivatives=False, powers=self.objective.standardizes
         )
-        return measure.reduce(iter(self.blocks))
+        return measure.reduce(iter(self.blocks if self.spec.penalty else ()))
 
     # Steps.
 
@@ -250,9 +250,10 @@ class Trainer:
 
     @cached_property
     def _shiftable(self) -> Bools:
-        """The frame's rows for levels that multiply no number. An update's memory is only quadratic."""
-        plain = [not term.numbers and self.memory is None for term in self.layout.design.slots]
-        return np.repeat([False, *plain], [len(self.layout.centre) + 1, *self.layout.sizes])
+        """The frame's rows for indicators. An update's memory is only quadratic."""
+        return np.asarray(
+            np.append(self.layout.indicators, False)[self.frame.columns] & (self.memory is None)
+        )
 
     def stepped(self, job: Job, anchor: Anchor, replay: Replay, epoch: int) -> tuple[Floats, float]:
         """The model after an epoch's steps, and the gain that a full step promised."""

@@ -109,7 +109,7 @@ def _variance(result: Result) -> float:
     if result.family.dispersed:
         dispersion = result.dispersion if result.spec.penalty is None else math.nan
         return max(dispersion if dispersion > 0 else result.deviance / result.n_observations, 1e-300)
-    mean_weight = result.census.weight / result.census.n_rows
+    mean_weight = result.census.mean_weight
     return mean_weight if result.spec.weight_type == "sampling" else min(1.0, mean_weight)
 
 

@@ -1,0 +1,45 @@
+"""How the kernel of the steps gets a family's slopes."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from streamreg.arrays import Floats
+from streamreg.design.block import Block
+from streamreg.families.base import Family
+from streamreg.families.binomial import Binomial
+from streamreg.families.gaussian import Gaussian
+from streamreg.families.multinomial import Multinomial
+from streamreg.families.tweedie import PowerFamily
+from streamreg.kernels.sgd import LINKS
+
+_COMPILED = {family.losses for family in (Gaussian, Binomial, Multinomial, PowerFamily)}
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+
+
+@contextmanager
+def kernel_loss(family: Family, block: Block, predictors: int) -> Iterator[tuple[int, float, int, Floats]]:
+    """The `link`, `power`, `function` and `board` of `sweep`.
+
+    The common losses are compiled into it, since a call to Python for each batch costs tens of microseconds.
+    """
+    if type(family).losses in _COMPILED and family.link in LINKS:
+        yield LINKS.index(family.link), getattr(family, "power", 0.0), 0, np.empty((0, 0))
+        return
+    board, failures = np.empty((block.n, predictors)), list[BaseException]()
+
+    def slopes(start: int, stop: int) -> None:
+        try:
+            if not failures:
+                board[start:stop] = family.row_losses(board[start:stop, :, None], block[start:stop])[1][
+                    ..., 0
+                ]
+        except BaseException as error:  # It cannot pass through the kernel.
+            failures.append(error)
+
+    function = _CALLBACK(slopes)
+    yield -1, 0.0, ctypes.cast(function, ctypes.c_void_p).value or 0, board
+    if failures:
+        raise failures[0]
