@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from streamreg.data.space import Space
 from streamreg.errors import DataError
 
 Kind = Literal["number", "boolean", "text", "temporal", "nested", "null"]
@@ -62,6 +63,7 @@ class Reading:
     threads: int = 1  # Cores that decoding may use. The batches do not depend on it.
     needed: Any = None  # The value of the chunk's entry in `Scan.dependencies`.
     checksums: dict[int, int] | None = None  # By file number. None when they are not wanted.
+    space: Space = field(default_factory=Space)
 
 
 @dataclass(frozen=True)

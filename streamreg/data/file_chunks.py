@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
 from streamreg import limits
 from streamreg.data import batches, columns, hive, row_groups
 from streamreg.data.base import Batch, Reading
@@ -77,8 +79,23 @@ class FileChunk:
             first = batches.first_id(piece.file.digest, entry.keys)
             partition = entry.partition if self.plan.by_partition else ""
             for table, start, n_rows in row_groups.decode(piece, content, reading, peek):
-                yield table, n_rows, partition, (entry, Segment(entry.path, first + start, n_rows))
+                size = self._batch_rows(table, n_rows)
+                for at in range(0, n_rows, size):
+                    segment = Segment(entry.path, first + start + at, min(size, n_rows - at))
+                    yield (
+                        table[at : at + size] if size < n_rows else table,
+                        segment.n_rows,
+                        partition,
+                        (entry, segment),
+                    )
                 del table
+
+    def _batch_rows(self, table: Any, n_rows: int) -> int:
+        """A large row group is cut up if its rows will be copied, to be converted or filtered."""
+        parts = -(-n_rows * self.plan.width // (limits.READ_BYTES // 2))
+        if parts > 1 and (self.plan.selection.filter or _share_converted(table) > 0.1):
+            return -(-n_rows // parts)
+        return n_rows
 
     def _batch(self, table: Any, labels: list[_Label]) -> Batch | None:
         plan, entry, segments = self.plan, labels[0][0], [segment for _, segment in labels]
@@ -90,6 +107,11 @@ class FileChunk:
                 texts = [dict(entry.keys)[name] for entry, _ in labels]
                 values[name] = hive.key_column(texts, [segment.n_rows for segment in segments], arrow_type)
         return plan.selection.batch(values, segments, entry.partition if plan.by_partition else "", self.fold)
+
+
+def _share_converted(table: Any) -> float:
+    converted = [column.type != pa.float64() or column.null_count > 0 for column in table.columns]
+    return sum(converted) / max(len(converted), 1)
 
 
 def _streams(piece: Piece) -> bool:

@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import xxhash
 
 from streamreg import limits
-from streamreg.arrays import Floats
 from streamreg.data import batches
 from streamreg.data.base import Reading
 from streamreg.data.footers import FAILURES, File, column_spans, damaged, open_reader
 from streamreg.data.ranges import RangeFile, Span, changed, fetch, require_unchanged
+from streamreg.data.space import Space, moved
 
 PAGE_BYTES = 3 * limits.MB  # What pyarrow holds for each column that it streams.
 LOCAL_BUFFER = 64 * 1024
 REMOTE_BUFFERS = 32 * limits.MB  # For all the columns together.
 # Decoded in one call, which holds all its compressed chunks at once. Small calls stay in the cache.
 CALL_BYTES = limits.MB
-REMOTE_CALL_BYTES = 16 * limits.MB
+REMOTE_CALL_BYTES = 16 * limits.MB  # For all the threads together.
 DICTIONARY_ROWS = 2048  # In smaller pieces, joining dictionaries costs more than it saves.
+MOST_THREADS = 8  # For one row group. More would wait for the GIL.
 
 
 class RowGroup(NamedTuple):
@@ -87,7 +87,9 @@ def decode(piece: Piece, content: bytes | None, reading: Reading, peek: bool = F
         try:
             reader = open_reader(pa.BufferReader(content))
             for run in _runs(piece):
-                yield from _whole(piece, run, [partial(reader.read_row_groups, use_threads=False)])
+                yield from _whole(
+                    piece, run, [partial(reader.read_row_groups, use_threads=False)], reading.space
+                )
         except FAILURES as error:
             raise damaged(entry, error) from None
         return
@@ -95,9 +97,10 @@ def decode(piece: Piece, content: bytes | None, reading: Reading, peek: bool = F
         require_unchanged(entry)
     with ExitStack() as stack:
         piece = piece._replace(file=replace(piece.file, parsed=piece.file.metadata()))
-        handles = [stack.enter_context(closing(_Handle(piece, reading))) for _ in range(reading.threads)]
+        threads = min(reading.threads, MOST_THREADS)
+        handles = [stack.enter_context(closing(_Handle(piece, reading))) for _ in range(threads)]
         try:
-            yield from _decode_large(piece, handles, peek)
+            yield from _decode_large(piece, handles, reading.space, peek)
         except FAILURES as error:
             failure = next(filter(None, (handle.source.failure for handle in handles)), None)
             raise failure or damaged(entry, error) from None
@@ -166,20 +169,30 @@ class _Handle:
         with self.hashing(groups, leaves):
             return self.reader(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
 
+    def head(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
+        reader = self.reader(buffer_size=LOCAL_BUFFER, read_dictionary=coded)
+        found = reader.iter_batches(batches.PEEK_ROWS, groups, leaves, use_threads=False)
+        return pa.Table.from_batches([first]) if (first := next(found, None)) else pa.table({})
+
     def close(self) -> None:
         self.source.close()
 
 
-def _decode_large(piece: Piece, handles: list[_Handle], peek: bool) -> Iterator[Decoded]:
+def _decode_large(piece: Piece, handles: list[_Handle], space: Space, peek: bool) -> Iterator[Decoded]:
+    """A `peek` gets the first rows of each row group ahead of all its rows."""
     for run in _runs(piece):
-        if len(run) == 1 and piece.projection.leaves and (peek or piece.projection.streams(run[0].n_rows)):
-            yield from _stream(piece, run[0], handles[0], len(handles), peek)
+        coded, single = _dictionaries(piece, run), len(run) == 1 and bool(piece.projection.leaves)
+        if single and peek:
+            first = run[0]._replace(n_rows=min(run[0].n_rows, batches.PEEK_ROWS))
+            yield from _whole(piece, [first], [partial(handles[0].head, coded)], space)
+        if single and piece.projection.streams(run[0].n_rows):
+            yield from _stream(piece, run[0], handles[0], coded, len(handles))
         else:
-            yield from _whole(piece, run, [partial(one.read, _dictionaries(piece, run)) for one in handles])
+            yield from _whole(piece, run, [partial(one.read, coded) for one in handles], space)
 
 
-def _buffer_size(piece: Piece, peek: bool) -> int:
-    if peek or piece.file.entry.store is None:
+def _buffer_size(piece: Piece) -> int:
+    if piece.file.entry.store is None:
         return LOCAL_BUFFER
     return min(8 * limits.MB, max(LOCAL_BUFFER, REMOTE_BUFFERS // len(piece.projection.leaves)))
 
@@ -197,20 +210,20 @@ def _dictionaries(piece: Piece, run: list[RowGroup]) -> list[int]:
 
 def _is_coded(chunk: Any) -> bool:
     encodings = " ".join(chunk.encodings)
-    small = chunk.total_uncompressed_size <= 3 * chunk.num_values + min(
-        3 * chunk.num_values + 2**16, limits.MB
+    most = 3 * chunk.num_values + min(3 * chunk.num_values + 2**16, limits.MB)
+    return bool(
+        "DICTIONARY" in encodings and "DELTA" not in encodings and chunk.total_uncompressed_size <= most
     )
-    return bool("DICTIONARY" in encodings and "DELTA" not in encodings and small)
 
 
-def _stream(piece: Piece, group: RowGroup, handle: _Handle, threads: int, peek: bool) -> Iterator[Decoded]:
+def _stream(
+    piece: Piece, group: RowGroup, handle: _Handle, coded: list[int], threads: int
+) -> Iterator[Decoded]:
     projection, start = piece.projection, group.start
-    size = batches.PEEK_ROWS if peek else batches.batch_rows(projection.width)
+    size = batches.batch_rows(projection.width)
     # Arrow's own allocator is quicker, but adds a fifth to what it holds and is slow to give it back.
     pool = pa.system_memory_pool() if projection.memory(group.n_rows) > 2 * limits.READ_BYTES else None
-    reader = handle.reader(
-        pool=pool, buffer_size=_buffer_size(piece, peek), read_dictionary=_dictionaries(piece, [group])
-    )
+    reader = handle.reader(pool=pool, buffer_size=_buffer_size(piece), read_dictionary=coded)
     with handle.hashing([group.number], projection.flat):
         for batch in reader.iter_batches(size, [group.number], projection.flat, use_threads=threads > 1):
             yield pa.Table.from_batches([batch]), start, batch.num_rows
@@ -224,32 +237,33 @@ def _require_rows(found: int, promised: int) -> None:
         raise OSError(f"a row group has {found} rows where its footer says {promised}")
 
 
-def _whole(piece: Piece, run: list[RowGroup], reads: list[Read]) -> Iterator[Decoded]:
+def _whole(piece: Piece, run: list[RowGroup], reads: list[Read], space: Space) -> Iterator[Decoded]:
     start, n_rows = run[0].start, sum(group.n_rows for group in run)
     if not piece.projection.leaves:
         for first in range(0, n_rows, batches.MOST_BATCH_ROWS):
             yield pa.table({}), start + first, min(batches.MOST_BATCH_ROWS, n_rows - first)
         return
-    table = _read_columns(piece, run, n_rows, reads)
-    _require_rows(table.num_rows, n_rows)
-    yield table, start, n_rows
+    yield _read_columns(piece, run, n_rows, reads, space), start, n_rows
 
 
-def _read_columns(piece: Piece, run: list[RowGroup], n_rows: int, reads: list[Read]) -> Any:
+def _read_columns(piece: Piece, run: list[RowGroup], n_rows: int, reads: list[Read], space: Space) -> Any:
     """A few columns at a time, on a thread for each of `reads`. Arrow's own threads are often idle."""
-    leaves, size = piece.projection.leaves, REMOTE_CALL_BYTES if piece.file.entry.store else CALL_BYTES
-    step = max(1, size // (8 * n_rows))
+    leaves, size = (
+        piece.projection.leaves,
+        REMOTE_CALL_BYTES // len(reads) if piece.file.entry.store else CALL_BYTES,
+    )
+    step = max(1, size // (8 * max(n_rows, piece.groups[0].n_rows)))  # A peek decodes whole pages.
     calls = [
         [leaf for column in leaves[n : n + step] for leaf in column] for n in range(0, len(leaves), step)
     ]
     waiting, found = iter(range(len(calls))), dict[int, list[tuple[str, Any]]]()
-    is_large = piece.projection.is_large(n_rows)
-    space = iter(np.empty((len(leaves), n_rows)) if is_large else ())
+    room = space.columns(len(leaves), n_rows) if piece.projection.is_large(n_rows) else None
 
     def work(read: Read) -> None:
         for number in waiting:
             table = read(_numbers(run), calls[number])
-            kept = (_moved(column, space) for column in table.columns) if is_large else table.columns
+            _require_rows(table.num_rows, n_rows)
+            kept = table.columns if room is None else (moved(column, room) for column in table.columns)
             found[number] = list(zip(table.schema.names, kept))
 
     if len(reads) == 1 or len(calls) == 1:
@@ -259,13 +273,3 @@ def _read_columns(piece: Piece, run: list[RowGroup], n_rows: int, reads: list[Re
             list(pool.map(work, reads))
     names, columns = zip(*(named for number in sorted(found) for named in found[number]))
     return pa.Table.from_arrays(list(columns), list(names))
-
-
-def _moved(column: Any, space: Iterator[Floats]) -> Any:
-    """Doubles go to the rows of one block: Arrow's allocator adds a fifth, and malloc maps pages slowly."""
-    if column.type != pa.float64() or column.num_chunks != 1 or column.chunk(0).offset:
-        return column
-    (valid, values), row = column.chunk(0).buffers(), next(space)
-    _require_rows(len(column), len(row))
-    row[:] = np.frombuffer(values, np.float64, len(row))
-    return pa.Array.from_buffers(column.type, len(row), [valid, pa.py_buffer(row)], column.null_count)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from streamreg import limits
 from streamreg.data.base import Glimpse, Scan
+from streamreg.data.space import Space
 from streamreg.errors import OptionError
 from streamreg.kernels.cores import lent
 from streamreg.passes import progress as bars
@@ -110,6 +111,7 @@ class Runner:
         total = scan.n_rows if scan.rows_read is None else scan.rows_read
         with self._progress(label, total, "rows") as report, threads.limit_blas(1):
             site = threads.LocalSite(cores, report)
+            site.space = Space(max(chunk.memory for chunk in scan.chunks))
             if workers > 1 and len(scan.chunks) < 4 * workers:  # The last chunks would leave cores idle.
                 site.kernel_cores = 2
             if len(scan.chunks) == 1 and not scan.dependencies()[1]:

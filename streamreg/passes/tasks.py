@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamreg.data.base import Chunk, Reading, Receipt
+from streamreg.data.space import Space
 from streamreg.kernels import cores
 
 Outcome = tuple[Any, Receipt]
@@ -19,6 +20,7 @@ class Site:
     """Where tasks run. This one is the caller's own thread."""
 
     kernel_cores = 1  # What a task's kernels may use, at least.
+    space: Space | None = None  # What its tasks pass on to each other.
 
     def admit(self, chunk: Chunk) -> AbstractContextManager[int]:
         """Wait for room to read the chunk, and give the number of cores that it may use."""
@@ -62,7 +64,7 @@ class _Counted:
 
 def run_chunk(job: Job, number: int, chunk: Chunk, needed: Any = None) -> Outcome:
     with job.site.admit(chunk) as threads, cores.lending(max(threads, job.site.kernel_cores)):
-        reading = Reading(threads, needed, {} if job.checksums else None)
+        reading = Reading(threads, needed, {} if job.checksums else None, job.site.space or Space())
         batches = iter(chunk.read(reading))
         counted = _Counted(batches, job.site)
         try:

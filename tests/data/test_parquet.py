@@ -16,6 +16,7 @@ from streamreg.data import batches, footers, ranges, row_groups
 from streamreg.data.listing import list_files
 from streamreg.data.parquet import identify
 from streamreg.data.sources import open_source
+from streamreg.data.space import Space, moved
 from streamreg.errors import DataError, OptionError
 from streamreg.passes.runner import Runner
 from tests.data.reading import batches_of, ids_of, random_columns, read, values_of, write
@@ -97,6 +98,40 @@ def test_batches_do_not_depend_on_threads(tmp_path, pattern):
             batches = batches_of(open_source(path).scan(["x0", "x1"]))
         found.append([batch.columns["x1"].to_pylist() for batch in batches])
     assert found[0] == found[1] == found[2]
+
+
+def test_threads_share_the_columns_of_one_row_group(tmp_path, pattern, monkeypatch):
+    monkeypatch.setattr(row_groups, "CALL_BYTES", 1)
+    gaps = np.arange(20_000) % 7 == 0
+    columns = {**random_columns(20_000), "i": pa.array(np.arange(20_000), mask=gaps), "g": gaps.astype(str)}
+    path = write(tmp_path / "a.parquet", columns)
+    with dask.config.set(num_workers=3):
+        scan = open_source(path).scan(list(columns))
+        found = batches_of(scan)
+    assert {name: values_of(found, name) for name in columns} == pa.table(columns).to_pydict()
+    assert scan.files() == identify(list_files(path), list(columns), None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "where", "n_batches"), [("f8", None, 1), ("f4", None, 4), ("f8", [("x", ">", -1)], 4)]
+)
+def test_a_large_row_group_is_copied_a_part_at_a_time(kind, where, n_batches, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "READ_BYTES", 80_000)
+    monkeypatch.setattr(batches, "FEW_ROWS", 100)
+    path = write(tmp_path / "a.parquet", {"x": np.arange(19_999, dtype=kind)})
+    found = batches_of(open_source(path, where=where).scan(["x"]))
+    assert (len(found), values_of(found, "x")) == (n_batches, list(range(19_999)))
+    assert (np.diff(ids_of(found)) == 1).all()
+
+
+def test_space_is_lent_again_only_when_nothing_refers_to_it():
+    space = Space()
+    held = moved(pa.chunked_array([[1.0, None]]), space.columns(1, 2))[1:]
+    address = held.buffers()[1].address
+    other = next(space.columns(1, 2))
+    assert other.ctypes.data != address
+    del held
+    assert next(space.columns(1, 2)).ctypes.data == address
 
 
 def test_tiny_files_are_joined_and_rows_know_their_file(tmp_path):
