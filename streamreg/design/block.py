@@ -1,6 +1,7 @@
 """Usable rows as numbers and level codes, never as dummy columns."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ NONE = np.empty(0)  # What kernels take for "all ones".
 NO_VALUES = np.empty((0, 0))
 _RUN_BYTES = 16 * limits.MB  # Of rows that are sorted by fold at a time.
 _RUN_ROWS = 10240
-_MEASURED_TOGETHER = 2**22  # Values.
+_PART_VALUES = 2**22
 
 
 def addresses(arrays: Sequence[Any]) -> Ints:
@@ -72,7 +73,7 @@ class Columns:
 
     def scattered(self, places: Ints, space: Floats) -> "Columns":
         out = space[: len(self) * self.n].reshape(len(self), self.n)
-        kernels.scatter(self.addresses, places, out)
+        self._by_parts(lambda part: kernels.scatter(self.addresses[part], places, out[part]))
         return Columns.of_matrix(out)
 
     def centred(self, anchor: Floats, scale: Floats = NONE) -> Floats:
@@ -84,14 +85,15 @@ class Columns:
     def extent(self) -> tuple[Floats, Floats]:
         """Each column's first value and the largest distance from it, which is finite if all values are."""
         first, reach = np.zeros(len(self)), np.zeros(len(self))
-        step = max(_MEASURED_TOGETHER // max(self.n, 1), 1)
-        parts = [slice(start, start + step) for start in range(0, len(self) if self.n else 0, step)]
-        list(
-            cores.shared(
-                lambda p: kernels.measure(self.addresses[p], self.n, first[p], reach[p].view(np.int64)), parts
-            )
-        )
+        bits = reach.view(np.int64)
+        self._by_parts(lambda part: kernels.measure(self.addresses[part], self.n, first[part], bits[part]))
         return first, reach
+
+    def _by_parts(self, work: Callable[[slice], None]) -> None:
+        """On some columns at a time, so that idle cores can help. There is no call without values."""
+        if self.n:
+            step = max(_PART_VALUES // self.n, 1)
+            list(cores.shared(work, [slice(start, start + step) for start in range(0, len(self), step)]))
 
 
 @dataclass(frozen=True)
@@ -190,10 +192,14 @@ class Block:
             yield self[start:stop]
 
     def by_fold(self, whole_groups: bool = False) -> Iterator[tuple[int, "Block"]]:
-        """Pieces that each lie in one fold. Rows are sorted a cache's worth at a time, always in the same
-        space, since fresh memory costs as much as the sort. So a piece lasts only until the next is taken."""
+        """Pieces that each lie in one fold. A piece lasts only until the next is taken."""
+        return itertools.chain.from_iterable(self.runs_by_fold(whole_groups))
+
+    def runs_by_fold(self, whole_groups: bool = False) -> Iterator[list[tuple[int, "Block"]]]:
+        """Rows are sorted a cache's worth at a time, always in the same space, since fresh memory costs as
+        much as the sort. So a run lasts only until the next is taken."""
         if self.folds is None:
-            yield from [(0, self)] * (self.n > 0)
+            yield [(0, self)] * (self.n > 0)
             return
         size = max(_RUN_BYTES // (8 * len(self.numbers) + 4 * self.codes.shape[1] + 96), _RUN_ROWS)
         space = np.empty(0)
@@ -207,8 +213,8 @@ class Block:
             ends, (order, inverse) = np.zeros(len(folds), np.int64), np.empty((2, run.n), np.int64)
             code_kernels.sort_codes(places, ends, order, inverse)
             ordered = run._taken(run.numbers.scattered(inverse, space), order) if len(folds) > 1 else run
-            for fold, start, stop in zip(folds.tolist(), [0, *ends.tolist()], ends.tolist()):
-                yield fold, ordered[start:stop]
+            bounds = itertools.pairwise([0, *ends.tolist()])
+            yield [(fold, ordered[start:stop]) for fold, (start, stop) in zip(folds.tolist(), bounds)]
 
 
 def too_many_folds() -> LimitError:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,11 @@ from streamreg.passes.regroup.groups import DerivedScan
 from streamreg.passes.rows import Reader, StreamedRows
 from streamreg.passes.runner import Runner
 from streamreg.result import Result
+from streamreg.stats.lanes import in_lanes
 from streamreg.stats.meat import ClusterMeat, OpenClusters, RowMeat, TooManyClusters
 
 _LABEL = "robust covariance"
+_HEAVY = 48  # Numbers.
 _SLOPE = "\0slope"  # A column that no data has.
 
 
@@ -59,7 +61,8 @@ def _meat(result: Result, scorer: Scorer, width: int, scan: Scan, runner: Runner
     column = result.spec.cov.column if isinstance(result.spec.cov, Cluster) else result.design.strata
     if column is not None:
         return _cluster_meat(_Clusters(reader, scorer, column), scan, runner, size)
-    return StreamedRows(scan, reader, runner).run(partial(_row_meat, scorer), RowMeat.merge, _LABEL, size)
+    rows = StreamedRows(scan, reader, runner)
+    return rows.run(partial(_row_meat, scorer, size), RowMeat.merge, _LABEL, size)
 
 
 def _correction(result: Result, n_clusters: float) -> float:
@@ -76,19 +79,16 @@ def _correction(result: Result, n_clusters: float) -> float:
     return n_clusters / (n_clusters - 1) * (n - 1) / (n - k) if n > k else np.nan
 
 
-def _row_meat(scorer: Scorer, blocks: Iterator[Block]) -> RowMeat:
-    meat = RowMeat.empty(scorer.frame, scorer.predictors)
+def _row_meat(scorer: Scorer, size: int, blocks: Iterator[Block]) -> RowMeat:
+    def add(meat: RowMeat, block: Block) -> None:
+        for piece in block.pieces(scorer.tile_rows):
+            tile, slope = scorer.slopes(piece)
+            if piece.weights is not None:  # A frequency stands for w rows; any other weight scales the score.
+                slope *= (np.sqrt(piece.weights) if scorer.frequency else piece.weights)[:, None]
+            meat.add(tile, slope)
 
-    def add(block: Block) -> None:
-        tile, slope = scorer.slopes(block)
-        if block.weights is not None:  # A frequency stands for w rows; any other weight scales the score.
-            slope *= (np.sqrt(block.weights) if scorer.frequency else block.weights)[:, None]
-        meat.add(tile, slope)
-
-    for block in blocks:
-        list(map(add, block.pieces(scorer.tile_rows)))  # A loop's variable would keep the block alive.
-        del block
-    return meat
+    empty, heavy = partial(RowMeat.empty, scorer.frame, scorer.predictors), len(scorer.frame.centre) > _HEAVY
+    return reduce(RowMeat.merge, in_lanes(empty, add, blocks, heavy, size))
 
 
 def _cluster_meat(clusters: "_Clusters", scan: Scan, runner: Runner, size: int) -> ClusterMeat:

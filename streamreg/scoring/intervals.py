@@ -12,6 +12,7 @@ from streamreg.design.variables import refuse_negative
 from streamreg.errors import OptionError
 from streamreg.families.base import Family
 from streamreg.families.links import Logit
+from streamreg.kernels import cores
 from streamreg.result import Result
 from streamreg.scoring.linear import Linear
 
@@ -38,8 +39,8 @@ class Intervals:
         self, eta: Floats, linear: Linear, family: Family | None, block: Block, batch: Batch
     ) -> Floats:
         """Fit, low and high as (rows, predictors, 3): of the family's mean, or without one of the link."""
-        pieces = block.pieces(linear.frame.tile_rows(eta.shape[1] ** 2))
-        covariances = np.concatenate([linear.covariances(piece) for piece in pieces])
+        pieces = list(block.pieces(linear.frame.tile_rows(eta.shape[1] ** 2)))
+        covariances = np.concatenate(list(cores.shared(linear.covariances, pieces)))
         if family is not None and eta.shape[1] > 1:
             return Logit().mean(self._bounds(*_log_odds(eta, covariances)))
         bounds = self._bounds(eta, np.einsum("ikk->ik", covariances) + self._noise(block, batch))

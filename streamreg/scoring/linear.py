@@ -49,6 +49,9 @@ class Linear:
         out = np.zeros((block.n, count, count))
         for first, second in zip(*np.triu_indices(count)):
             cov = self.cov[first, :, second]
+            if not len(levels):
+                out[:, first, second] = out[:, second, first] = np.einsum("ji,ji->i", cov @ x, x)
+                continue
             total = np.einsum("ji,ji->i", cov[np.ix_(dense, dense)] @ x, x)
             crossed = cov[:, dense] + cov[dense].T
             for level, value in zip(levels, values):

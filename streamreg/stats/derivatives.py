@@ -1,8 +1,8 @@
 """One pass's worth of losses, gradients and Hessians, for any number of models at once."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,9 +12,9 @@ from streamreg.arrays import Floats
 from streamreg.design.block import Block, too_many_folds
 from streamreg.design.tile import Tile
 from streamreg.families.base import weighted_sum
-from streamreg.kernels import cores
 from streamreg.stats.curvature import Curvature, Scope
 from streamreg.stats.held_out import HeldOut, Scorer
+from streamreg.stats.lanes import in_lanes
 from streamreg.stats.null import null_sums
 
 K = TypeVar("K")
@@ -22,8 +22,6 @@ K = TypeVar("K")
 ALL = -1  # In place of a fold.
 _HEAVY = 3  # Linear predictors.
 _NUMBERS_PER_PREDICTOR = 24  # A Hessian of so many numbers counts as one more.
-_LANE_ROWS = 8192
-_LANE_BYTES = 2**25
 _WIDEST_BYTES = 2**22  # Of a tile's expanded columns, or of the linear predictors kept for its Hessians.
 
 
@@ -91,7 +89,7 @@ class Request:
     scorer: Scorer | None = None
     best_loss: bool = False
 
-    @cached_property
+    @functools.cached_property
     def spread(self) -> Floats:
         return self.scope.frame.spread(self.coef)
 
@@ -104,15 +102,10 @@ class Request:
         )
 
     def reduce(self, blocks: Iterator[Block]) -> Derivatives:
-        """Where arithmetic outweighs reading, a block's halves go to two sums, so an idle core can help."""
-        frame, lanes = self.scope.frame, [Derivatives(), Derivatives()]
+        frame, grouped = self.scope.frame, self.scope.family.grouped
         work = self.spread[0].size + len(self.hessians) * len(frame.centre) / _NUMBERS_PER_PREDICTOR
-        heavy = work > _HEAVY and self.bytes < _LANE_BYTES
-        for block in blocks:
-            halves = block.pieces(max(-(-block.n // (1 + heavy)), _LANE_ROWS), self.scope.family.grouped)
-            list(cores.shared(lambda lane: self._add_block(*lane), list(zip(lanes, halves))))
-            del block, halves
-        found = lanes[0].merge(lanes[1]) if lanes[1].weight else lanes[0]
+        lanes = in_lanes(Derivatives, self._add_block, blocks, work > _HEAVY, self.bytes, grouped)
+        found = functools.reduce(Derivatives.merge, lanes)
         found.gradient = {fold: frame.collect(sums) for fold, sums in found.gradient.items()}
         found.own = {fold: frame.collect(sums) for fold, sums in found.own.items()}
         return found

@@ -16,6 +16,7 @@ from streamreg.design.encoder import Encoder, Target
 from streamreg.design.layout import Layout
 from streamreg.design.values import number_keys
 from streamreg.errors import LimitError
+from streamreg.kernels import cores
 from streamreg.stats.moments import Moments, add_by_fold, typical
 
 _DEALT_FROM = 4096  # Rows.
@@ -84,10 +85,17 @@ def _add(
         for key in keys:
             recentre(key)
         return
-    for fold, part in block.by_fold():
-        numbers = part.numbers + Columns.of([response(part)], part.n)
-        moments_of(fold, partial(numbers.__getitem__, slice(None))).add(numbers, part, part.weights)
+
+    def add(fold: int, numbers: Columns, part: Block) -> None:
+        folds[fold].add(numbers, part, part.weights)
         recentre(fold)
+
+    each = cores.shared if len(block.numbers) >= _DEALT_COLUMNS else map
+    for run in block.runs_by_fold():
+        pieces = [(fold, part.numbers + Columns.of([response(part)], part.n), part) for fold, part in run]
+        for fold, numbers, _ in pieces:
+            moments_of(fold, partial(numbers.__getitem__, slice(None)))
+        list(each(lambda piece: add(*piece), pieces))
 
 
 def _some_rows(numbers: Columns, folds: Ints, fold: int) -> Columns:
