@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ import xxhash
 from streamreg import limits
 from streamreg.data import batches
 from streamreg.data.base import Reading
-from streamreg.data.footers import FAILURES, File, column_spans, damaged, open_reader
-from streamreg.data.ranges import RangeFile, Span, changed, fetch, require_unchanged
+from streamreg.data.footers import FAILURES, File, damaged, open_reader
+from streamreg.data.handles import LOCAL_BUFFER, Handle
+from streamreg.data.ranges import changed, fetch, require_unchanged
 from streamreg.data.space import Space, moved
 
 PAGE_BYTES = 3 * limits.MB  # What pyarrow holds for each column that it streams.
-LOCAL_BUFFER = 64 * 1024
 REMOTE_BUFFERS = 32 * limits.MB  # For all the columns together.
 # Decoded in one call, which holds all its compressed chunks at once. Small calls stay in the cache.
 CALL_BYTES = limits.MB
@@ -98,7 +98,10 @@ def decode(piece: Piece, content: bytes | None, reading: Reading, peek: bool = F
     with ExitStack() as stack:
         piece = piece._replace(file=replace(piece.file, parsed=piece.file.metadata()))
         threads = min(reading.threads, MOST_THREADS)
-        handles = [stack.enter_context(closing(_Handle(piece, reading))) for _ in range(threads)]
+        handles = [
+            stack.enter_context(closing(Handle(piece.file, reading.checksums is not None)))
+            for _ in range(threads)
+        ]
         try:
             yield from _decode_large(piece, handles, reading.space, peek)
         except FAILURES as error:
@@ -111,13 +114,12 @@ def decode(piece: Piece, content: bytes | None, reading: Reading, peek: bool = F
 
 def checksum(piece: Piece) -> int:
     """What decoding the piece would add to its file's checksum."""
-    total = 0
-    with closing(RangeFile(piece.file.entry)) as source:
+    with closing(Handle(piece.file, hashes=True)) as handle:
         for run in _runs(piece):
-            source.watch(_spans(piece.file, _numbers(run), piece.projection.flat))
-            total += source.checksum()
+            with handle.hashing(_numbers(run), piece.projection.flat):
+                pass
     require_unchanged(piece.file.entry)
-    return total
+    return handle.checksum
 
 
 def _runs(piece: Piece) -> Iterator[list[RowGroup]]:
@@ -138,47 +140,7 @@ def _numbers(run: list[RowGroup]) -> list[int]:
     return [group.number for group in run]
 
 
-def _spans(file: File, groups: list[int], leaves: list[int]) -> Iterator[Span]:
-    return column_spans(file.metadata(), groups, leaves, file.entry.size)
-
-
-class _Handle:
-    """One thread's way into a large file. `checksum` covers what it has decoded."""
-
-    def __init__(self, piece: Piece, reading: Reading) -> None:
-        self._file, self._hashes = piece.file, reading.checksums is not None
-        self.source, self.checksum = RangeFile(piece.file.entry), 0
-        self._settings: dict[str, Any] = {}
-
-    def reader(self, **settings: Any) -> Any:
-        if settings != self._settings:
-            source = self.source if self._hashes or self.source.native is None else self.source.native
-            self._reader = open_reader(source, metadata=self._file.parsed, **settings)
-            self._settings = settings
-        return self._reader
-
-    @contextmanager
-    def hashing(self, groups: list[int], leaves: list[int]) -> Iterator[None]:
-        self.source.watch(_spans(self._file, groups, leaves) if self._hashes else ())
-        yield
-        self.checksum += self.source.checksum()
-
-    def read(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
-        if self.source.native is None:
-            self.source.hold(_spans(self._file, groups, leaves))
-        with self.hashing(groups, leaves):
-            return self.reader(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
-
-    def head(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
-        reader = self.reader(buffer_size=LOCAL_BUFFER, read_dictionary=coded)
-        found = reader.iter_batches(batches.PEEK_ROWS, groups, leaves, use_threads=False)
-        return pa.Table.from_batches([first]) if (first := next(found, None)) else pa.table({})
-
-    def close(self) -> None:
-        self.source.close()
-
-
-def _decode_large(piece: Piece, handles: list[_Handle], space: Space, peek: bool) -> Iterator[Decoded]:
+def _decode_large(piece: Piece, handles: list[Handle], space: Space, peek: bool) -> Iterator[Decoded]:
     """A `peek` gets the first rows of each row group ahead of all its rows."""
     for run in _runs(piece):
         coded, single = _dictionaries(piece, run), len(run) == 1 and bool(piece.projection.leaves)
@@ -217,7 +179,7 @@ def _is_coded(chunk: Any) -> bool:
 
 
 def _stream(
-    piece: Piece, group: RowGroup, handle: _Handle, coded: list[int], threads: int
+    piece: Piece, group: RowGroup, handle: Handle, coded: list[int], threads: int
 ) -> Iterator[Decoded]:
     projection, start = piece.projection, group.start
     size = batches.batch_rows(projection.width)
@@ -248,10 +210,8 @@ def _whole(piece: Piece, run: list[RowGroup], reads: list[Read], space: Space) -
 
 def _read_columns(piece: Piece, run: list[RowGroup], n_rows: int, reads: list[Read], space: Space) -> Any:
     """A few columns at a time, on a thread for each of `reads`. Arrow's own threads are often idle."""
-    leaves, size = (
-        piece.projection.leaves,
-        REMOTE_CALL_BYTES // len(reads) if piece.file.entry.store else CALL_BYTES,
-    )
+    leaves = piece.projection.leaves
+    size = REMOTE_CALL_BYTES // len(reads) if piece.file.entry.store else CALL_BYTES
     step = max(1, size // (8 * max(n_rows, piece.groups[0].n_rows)))  # A peek decodes whole pages.
     calls = [
         [leaf for column in leaves[n : n + step] for leaf in column] for n in range(0, len(leaves), step)

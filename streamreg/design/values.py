@@ -57,7 +57,7 @@ def as_numbers(column: Column) -> Floats:
 def _decimals(column: Column) -> Column:
     """The nearest doubles. Arrow's own cast can be a unit off, which moves a row across a bin edge."""
     kind = column.type
-    if not 0 < kind.scale <= 22:  # Powers of ten that a double holds exactly.
+    if not 0 < kind.scale <= 15:  # With more places, few values would have an exact number of units.
         return column.cast(_DOUBLE, safe=False)
     units = column.view(getattr(pa, f"decimal{kind.bit_width}")(kind.precision, 0))
     units = units.cast(pa.int64(), safe=False) if kind.precision <= 18 else units  # Much quicker.

@@ -19,10 +19,8 @@ def require_folds(folds: Collection[int], cv: CV) -> None:
     if cv.column is not None:
         cause, remedy = f"Column {cv.column!r} puts every row in one fold", "another column"
     elif cv.by is not None:
-        cause, remedy = (
-            f"The values of {cv.by!r} all fell into one fold",
-            "folds with CV(column=...)",
-        )
+        cause = f"The values of {cv.by!r} all fell into one fold"
+        remedy = "folds with CV(column=...)"
     raise DataError(f"{cause}, but cross-validation needs two folds. Give one alpha or size, or {remedy}.")
 
 

@@ -6,6 +6,7 @@ from streamreg.data.base import Scan, Source
 from streamreg.design.design import Design
 from streamreg.fitting.linear.fit import fit_least_squares
 from streamreg.fitting.preparation import prepare, warn_of_missing
+from streamreg.kernels.cores import lending
 from streamreg.options import SGD
 from streamreg.passes.runner import Runner
 from streamreg.passes.threads import quiet_blas
@@ -29,7 +30,8 @@ def _fit(spec: Spec, design: Design, scan: Scan, runner: Runner, start: Result |
     if isinstance(spec.solver, SGD):
         from streamreg.fitting.sgd import fit_sgd
 
-        result = fit_sgd(spec, design, scan, runner, start)
+        with lending(runner.threads):  # One model's steps leave the other cores idle.
+            result = fit_sgd(spec, design, scan, runner, start)
     elif spec.family.linear:
         result = fit_least_squares(spec, design, scan, runner)
     else:

@@ -66,12 +66,10 @@ def combine(addresses: Ints, anchor: Floats, coef: Floats, out: Floats) -> None:
         out[i] = coef[0]
     for j in range(0, p, 4):
         k, m, q = min(j + 1, p - 1), min(j + 2, p - 1), min(j + 3, p - 1)
-        x0, x1, x2, x3 = (
-            doubles(addresses[j]),
-            doubles(addresses[k]),
-            doubles(addresses[m]),
-            doubles(addresses[q]),
-        )
+        x0 = doubles(addresses[j])
+        x1 = doubles(addresses[k])
+        x2 = doubles(addresses[m])
+        x3 = doubles(addresses[q])
         a0, a1, a2, a3 = anchor[j], anchor[k], anchor[m], anchor[q]
         b0, b1, b2, b3 = coef[j + 1], coef[k + 1] * (k > j), coef[m + 1] * (m > k), coef[q + 1] * (q > m)
         for i in range(n):

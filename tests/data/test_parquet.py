@@ -228,10 +228,8 @@ def test_files_of_other_writers(path, small, monkeypatch):
     monkeypatch.setattr(footers, "SMALL_FILE", small)
     monkeypatch.setattr(footers, "TAIL", 8)
     monkeypatch.setattr(row_groups, "DICTIONARY_ROWS", 0)
-    expected, scan = (
-        pq.read_table(path, coerce_int96_timestamp_unit="us"),
-        open_source(path).scan(pq.read_schema(path).names),
-    )
+    expected = pq.read_table(path, coerce_int96_timestamp_unit="us")
+    scan = open_source(path).scan(pq.read_schema(path).names)
     batches = batches_of(scan)
     for name, column in zip(expected.column_names, expected.columns):
         found = pa.chunked_array([batch.columns[name].cast(column.type) for batch in batches], column.type)

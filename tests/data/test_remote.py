@@ -35,10 +35,8 @@ def test_a_remote_folder_reads_like_a_local_one(s3, tmp_path):
 
 def test_ranges_are_merged_and_little_else_is_read(s3, monkeypatch):
     columns = random_columns(80_000, 10)
-    url, used = (
-        s3.put("a.parquet", columns, row_group_size=40_000, use_dictionary=False),
-        ["x1", "x2", "x3", "x7"],
-    )
+    url = s3.put("a.parquet", columns, row_group_size=40_000, use_dictionary=False)
+    used = ["x1", "x2", "x3", "x7"]
     assert read(url, used, storage_options=s3.options)["x7"] == columns["x7"].tolist()
     assert len(s3.ranges) <= 6
     assert sum(s3.ranges) < 1.05 * 80_000 * 8 * len(used)

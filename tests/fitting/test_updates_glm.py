@@ -51,10 +51,8 @@ def test_steady_rows_need_no_files(kind, budget):
         batch(1, options["family"], 24_000, "abcd"),
         batch(2, options["family"]),
     ]
-    models, fresh = (
-        [sr.fit(FORMULA, part, **options) for part in parts],
-        sr.fit(FORMULA, pd.concat(parts), **options),
-    )
+    models = [sr.fit(FORMULA, part, **options) for part in parts]
+    fresh = sr.fit(FORMULA, pd.concat(parts), **options)
     for model in (models[0].update(parts[1]).update(parts[2]), sr.merge(*models)):
         assert (
             distance(model, fresh) < 0.1 and model.stats["update_error"] < 0.25 and not model.stats["exact"]
@@ -69,10 +67,8 @@ def test_lasso_is_chosen_again(kind):
     options = FAMILIES[kind]
     parts = [batch(0, options["family"]), batch(1, options["family"], levels="abcd")]
     penalised = options | {"penalty": sr.Lasso(), "cv": sr.CV(5, by="set")}
-    models, fresh = (
-        [sr.fit(FORMULA, part, **penalised) for part in parts],
-        sr.fit(FORMULA, pd.concat(parts), **penalised),
-    )
+    models = [sr.fit(FORMULA, part, **penalised) for part in parts]
+    fresh = sr.fit(FORMULA, pd.concat(parts), **penalised)
     errors = sr.fit(FORMULA, pd.concat(parts), **options).table()["std_error"]
     for model in (models[0].update(parts[1]), sr.merge(*models)):
         assert distance(model, fresh, errors) < 0.25 and not model.stats["exact"]
@@ -118,10 +114,8 @@ def test_other_penalties(penalty, budget):
         "cv": sr.CV(4, by="set") if penalty.needs_cv else None,
     }
     errors = sr.fit(FORMULA, pd.concat([old, new]), family="binomial").table()["std_error"]
-    model, fresh = (
-        sr.fit(FORMULA, old, **options).update(new),
-        sr.fit(FORMULA, pd.concat([old, new]), **options),
-    )
+    model = sr.fit(FORMULA, old, **options).update(new)
+    fresh = sr.fit(FORMULA, pd.concat([old, new]), **options)
     assert distance(model, fresh, errors) < 0.1
 
 

@@ -123,10 +123,8 @@ def test_ill_conditioned_model_keeps_its_digits(write):
 def test_robust_covariance_rereads_or_says_why_not(write, options):
     rng = np.random.default_rng(0)
     old, new = batch(rng), batch(rng)
-    model, fresh = (
-        sr.fit("y ~ x", path := write(old), **options),
-        sr.fit("y ~ x", pd.concat([old, new]), **options),
-    )
+    model = sr.fit("y ~ x", path := write(old), **options)
+    fresh = sr.fit("y ~ x", pd.concat([old, new]), **options)
     assert_same(model.update(new), fresh)
     path.unlink()
     blind = model.update(new)

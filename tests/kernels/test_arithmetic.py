@@ -21,11 +21,9 @@ def test_cross_products(rough, digits):
     rng = np.random.default_rng(0)
     for p, n in [*((p, 37) for p in range(10)), (5, 1), (6, 256), (7, 513), (35, 1100), (133, 300)]:
         x, anchor, weights = rng.normal(size=(p, n)), rng.normal(size=p), rng.random((2, n))
-        columns, z, found = (
-            Columns.of_matrix(x),
-            np.vstack([np.ones(n), x - anchor[:, None]]),
-            np.ones((2, p + 1, p + 1)),
-        )
+        columns = Columns.of_matrix(x)
+        z = np.vstack([np.ones(n), x - anchor[:, None]])
+        found = np.ones((2, p + 1, p + 1))
         gram.add_dense(columns.addresses, n, anchor, weights, found, rough)
         np.testing.assert_allclose(found, 1 + (z * weights[:, None]) @ z.T, rtol=0, atol=10 * n * digits)
         assert (found == found.transpose(0, 2, 1)).all()
@@ -77,10 +75,8 @@ def test_narrower_vectors(tmp_path):
 @pytest.mark.parametrize("models", [1, 37])
 def test_the_softmax_loss(models):
     rng = np.random.default_rng(3)
-    eta, y = (
-        rng.normal(size=(50, 4, models)) * np.geomspace(0.1, 1e4, 50)[:, None, None],
-        rng.integers(4, size=50),
-    )
+    eta = rng.normal(size=(50, 4, models)) * np.geomspace(0.1, 1e4, 50)[:, None, None]
+    y = rng.integers(4, size=50)
     loss, slope = Multinomial().losses(eta, y.astype(float)[:, None, None])
     np.testing.assert_allclose(
         loss[:, 0], -log_softmax(eta, axis=1)[np.arange(50), y], rtol=1e-14, atol=1e-12

@@ -190,12 +190,10 @@ def _result(
     coef, inverse, gradient, hessian = point.coef, solution.factor.inverse, point.gradient, point.hessian
     if change is not None:
         forth, back = np.kron(each, change), np.kron(each, np.linalg.inv(change))
-        coef, inverse, gradient, hessian = (
-            forth @ coef,
-            forth @ inverse @ forth.T,
-            gradient @ back,
-            back.T @ hessian @ back,
-        )
+        coef = forth @ coef
+        inverse = forth @ inverse @ forth.T
+        gradient = gradient @ back
+        hessian = back.T @ hessian @ back
     elif (mover := keep_aliased_zero(problem.layout, flat, gram)) is not None:
         mover = np.asarray(np.kron(each, mover), np.float64)
         coef, inverse = mover @ coef, mover @ inverse @ mover.T

@@ -112,10 +112,8 @@ class _PathFit:
             track.origin = origin
         leaders = self.knots.leaders(knots, 0.0 if self.cheap else _SHARED_REACH)
         points = sorted(set(leaders))
-        tracks, wanted = (
-            [every[n] for n in points],
-            {n: Wanted(points.index(n), by_fold=by_fold) for n in knots},
-        )
+        tracks = [every[n] for n in points]
+        wanted = {n: Wanted(points.index(n), by_fold=by_fold) for n in knots}
         with problem.roughly(self.flat):
             request = replace(self.tracker.request(tracks), hessians=tuple(wanted.values()), powers=True)
             found = problem.on_all(request, "path")
@@ -248,10 +246,8 @@ class _PathFit:
     ) -> set[int]:
         """The points on either side of each probe whose exact step would have mattered, and any others
         whose standard error is so small that a step like their neighbours' would."""
-        moves, allowed = (
-            np.array([self._curve_move(by_point[n]) for n in probes]),
-            _CURVE_ERROR * curve.std_error,
-        )
+        moves = np.array([self._curve_move(by_point[n]) for n in probes])
+        allowed = _CURVE_ERROR * curve.std_error
         allowed[:_START] *= _CURVE_ERROR_AT_START / _CURVE_ERROR
         between = np.interp(np.arange(len(by_point)), probes, np.log(np.clip(moves, 1e-300, 1e300)))
         points, bounds = set(np.flatnonzero(np.exp(between) > allowed).tolist()), [-1, *probes, len(by_point)]

@@ -107,13 +107,10 @@ class Tracker:
         }
         for n, track in enumerate(tracks):
             if track.fold == ALL:
-                parts, gradient = (
-                    {f: sums[n].ravel().copy() for f, sums in found.gradient.items()},
-                    gradients[n],
-                )
+                parts = {f: sums[n].ravel().copy() for f, sums in found.gradient.items()}
             else:
                 parts = {track.fold: next(own[track.fold]).copy()}
-                gradient = gradients[n]
+            gradient = gradients[n]
             weight, losses = totals[track.fold]
             local = Local(track.coef, losses[n] / weight, gradient / weight, np.empty((0, 0)), EVERY)
             before = track.local

@@ -86,10 +86,8 @@ def _coefficients_of(start: Result, trainer: Trainer) -> Floats:
     if start.family != trainer.family or start.outcome.classes != trainer.found.reader.outcome.classes:
         raise OptionError("`start` has another family, link or set of classes. Leave it out.")
     frame = trainer.frame
-    known, coef = (
-        places_of(start.layout.names, layout, frame),
-        np.zeros((len(frame.columns), len(start.coef))),
-    )
+    known = places_of(start.layout.names, layout, frame)
+    coef = np.zeros((len(frame.columns), len(start.coef)))
     coef[known[known >= 0]] = start.in_data_units(start.coef).T[known >= 0]
     coef[frame.rows] = splu(to_data_units(layout).tocsc(), "NATURAL").solve(coef[frame.rows])
     return coef

@@ -11,8 +11,8 @@ from streamreg.design.tile import Frame, Tile
 from streamreg.families.base import Family
 from streamreg.kernels import codes as code_kernels
 from streamreg.kernels import sgd as kernels
-from streamreg.kernels.gram import add_dense
 from streamreg.stats.curvature import over_contrasts
+from streamreg.stats.moments import Moments
 
 # The core's size over all predictors: numbers may fill the first, and levels top it up to the second.
 _CORE = 1024
@@ -96,9 +96,9 @@ class Replay:
 
     def _gram(self, weights: Floats) -> Floats:
         x, gram = self.x[: self.core], np.zeros((self.core, self.core))
-        numbers, sums = Columns.of_matrix(x), np.zeros((1, len(x) + 1, len(x) + 1))
-        add_dense(numbers.addresses, self.n, np.zeros(len(x)), weights[None], sums)
-        gram[: len(x), : len(x)] = sums[0, 1:, 1:]
+        moments = Moments.empty(np.zeros(len(x)), ())
+        moments.add(Columns.of_matrix(x), self.block, weights)
+        gram[: len(x), : len(x)] = moments.dense[1:, 1:]
         if self.core > len(x):
             kernels.add_level_products(x, self.codes, self.block.slot_values, weights, gram)
             gram[: len(x), len(x) :] = gram[len(x) :, : len(x)].T

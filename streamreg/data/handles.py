@@ -1,0 +1,53 @@
+"""One thread's way into a large Parquet file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from streamreg.data import batches
+from streamreg.data.footers import File, column_spans, open_reader
+from streamreg.data.ranges import RangeFile, Span
+
+LOCAL_BUFFER = 64 * 1024
+
+
+class Handle:
+    """`checksum` covers what it has decoded, if it `hashes`. The `coded` leaves are read as dictionaries."""
+
+    def __init__(self, file: File, hashes: bool) -> None:
+        self._file, self._hashes = file, hashes
+        self.source, self.checksum = RangeFile(file.entry), 0
+        self._settings: dict[str, Any] = {}
+
+    def _spans(self, groups: list[int], leaves: list[int]) -> Iterator[Span]:
+        return column_spans(self._file.metadata(), groups, leaves, self._file.entry.size)
+
+    def reader(self, **settings: Any) -> Any:
+        if settings != self._settings:
+            source = self.source if self._hashes or self.source.native is None else self.source.native
+            self._reader = open_reader(source, metadata=self._file.parsed, **settings)
+            self._settings = settings
+        return self._reader
+
+    @contextmanager
+    def hashing(self, groups: list[int], leaves: list[int]) -> Iterator[None]:
+        """Whatever is not read meanwhile is read at the end."""
+        self.source.watch(self._spans(groups, leaves) if self._hashes else ())
+        yield
+        self.checksum += self.source.checksum()
+
+    def read(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
+        if self.source.native is None:
+            self.source.hold(self._spans(groups, leaves))
+        with self.hashing(groups, leaves):
+            return self.reader(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
+
+    def head(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
+        reader = self.reader(buffer_size=LOCAL_BUFFER, read_dictionary=coded)
+        found = reader.iter_batches(batches.PEEK_ROWS, groups, leaves, use_threads=False)
+        return pa.Table.from_batches([first]) if (first := next(found, None)) else pa.table({})
+
+    def close(self) -> None:
+        self.source.close()
