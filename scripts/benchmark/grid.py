@@ -15,6 +15,7 @@ FAMILIES = ("gaussian", "binomial", "multinomial", "poisson", "gamma", "tweedie"
 BASE = Spec("dense", rows=500_000, columns=24, families=FAMILIES)
 SHORT = replace(BASE, rows=50_000)
 PLAIN = {"ols": ("gaussian", (c.CHOLESKY,)), "logistic": ("binomial", (GLUM, c.LBFGS))}
+USUAL = {"ols": c.USUAL_CHOLESKY, "logistic": c.USUAL_LBFGS}
 
 INPUTS = {
     "2000-rows": replace(BASE, rows=2_000),
@@ -54,7 +55,11 @@ def _penalty(kind: str, **options: Any) -> Contender:
 
 
 def _plain(name: str, us: Contender = FIT, **more: Any) -> list[Job]:
-    return [_job(f"{name}-{model}", family, us, rivals, **more) for model, (family, rivals) in PLAIN.items()]
+    small = "data" in more and more["data"].rows < SHORT.rows
+    return [
+        _job(f"{name}-{model}", family, us, rivals, usual=(USUAL[model],) * small, **more)
+        for model, (family, rivals) in PLAIN.items()
+    ]
 
 
 # fmt: off

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamreg import limits
 from streamreg.data import batches, columns, hive, row_groups
 from streamreg.data.base import Batch, Reading
 from streamreg.data.batches import Segment, Selection
@@ -17,6 +16,7 @@ from streamreg.data.filesystem import concurrently
 from streamreg.data.row_groups import Piece
 
 _Label = tuple[Entry, Segment]
+_FEW_COLUMNS = 0.1  # As a share.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class FileChunk:
     def read(self, reading: Reading | None = None) -> Iterator[Batch]:
         reading = reading or Reading()
         full = batches.batch_rows(self.plan.width) * self.plan.width
-        has_room = self.memory <= limits.READ_BYTES // 2 or all(map(_streams, self.pieces))
+        has_room = self.memory <= row_groups.large_bytes() or all(map(_streams, self.pieces))
         if reading.threads > 1 and has_room and self.memory > full and self._has_many_batches():
             return _prefetch(self._batches(reading))
         return self._batches(reading)
@@ -92,8 +92,8 @@ class FileChunk:
 
     def _batch_rows(self, table: Any, n_rows: int) -> int:
         """A large row group is cut up if its rows will be copied, to be converted or filtered."""
-        parts = -(-n_rows * self.plan.width // (limits.READ_BYTES // 2))
-        if parts > 1 and (self.plan.selection.filter or _share_converted(table) > 0.1):
+        parts = -(-n_rows * self.plan.width // row_groups.large_bytes())
+        if parts > 1 and (self.plan.selection.filter or _share_converted(table) > _FEW_COLUMNS):
             return -(-n_rows // parts)
         return n_rows
 

@@ -19,13 +19,14 @@ class Handle:
     def __init__(self, file: File, hashes: bool) -> None:
         self._file, self._hashes = file, hashes
         self.source, self.checksum = RangeFile(file.entry), 0
+        self._reader: Any = None
         self._settings: dict[str, Any] = {}
 
     def _spans(self, groups: list[int], leaves: list[int]) -> Iterator[Span]:
         return column_spans(self._file.metadata(), groups, leaves, self._file.entry.size)
 
     def reader(self, **settings: Any) -> Any:
-        if settings != self._settings:
+        if self._reader is None or settings != self._settings:
             source = self.source if self._hashes or self.source.native is None else self.source.native
             self._reader = open_reader(source, metadata=self._file.parsed, **settings)
             self._settings = settings
@@ -51,3 +52,6 @@ class Handle:
 
     def close(self) -> None:
         self.source.close()
+        self._reader = None
+        if (pool := self._settings.get("pool")) is not None:
+            pool.release_unused()

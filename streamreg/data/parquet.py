@@ -215,16 +215,12 @@ class ParquetScan(Scan):
         target = batches.chunk_rows((self.n_rows or 0) + opening * len(self._files), n_columns)
 
         def size(unit: _Unit) -> int:
-            _, projection, group = unit
-            # A large group is a chunk by itself, or whoever holds its rows would keep them beside the next's.
-            return (
-                3 * target
-                if projection.is_large(group.n_rows)
-                else group.n_rows + opening * (group.start == 0)
-            )
+            return unit[2].n_rows + opening * (unit[2].start == 0)
 
-        for run in batches.group(units, size, target):
-            yield self._chunk(run, fold)
+        # A large group is a chunk by itself, or whoever holds its rows would keep them beside the next's.
+        for large, alike in itertools.groupby(units, lambda unit: unit[1].is_large(unit[2].n_rows)):
+            for run in batches.group(alike, size, 0 if large else target):
+                yield self._chunk(run, fold)
 
     def _chunk(self, run: list[_Unit], fold: int) -> FileChunk:
         pieces = [

@@ -27,6 +27,11 @@ DICTIONARY_ROWS = 2048  # In smaller pieces, joining dictionaries costs more tha
 MOST_THREADS = 8  # For one row group. More would wait for the GIL.
 
 
+def large_bytes() -> int:
+    """Past this, two row groups do not fit in memory together."""
+    return limits.READ_BYTES // 2
+
+
 class RowGroup(NamedTuple):
     number: int
     start: int  # The position of its first row in the file.
@@ -49,8 +54,7 @@ class Projection:
         return self._stream_bytes() < n_rows * self.width
 
     def is_large(self, n_rows: int) -> bool:
-        """Whether two such row groups would not fit in memory together."""
-        return n_rows * self.width > limits.READ_BYTES // 2
+        return n_rows * self.width > large_bytes()
 
     def memory(self, n_rows: int) -> int:
         return min(self._stream_bytes(), max(n_rows, 3 * batches.few_rows(self.width)) * self.width)
@@ -103,7 +107,7 @@ def decode(piece: Piece, content: bytes | None, reading: Reading, peek: bool = F
             for _ in range(threads)
         ]
         try:
-            yield from _decode_large(piece, handles, reading.space, peek)
+            yield from _decode_in_ranges(piece, handles, reading.space, peek)
         except FAILURES as error:
             failure = next(filter(None, (handle.source.failure for handle in handles)), None)
             raise failure or damaged(entry, error) from None
@@ -140,15 +144,15 @@ def _numbers(run: list[RowGroup]) -> list[int]:
     return [group.number for group in run]
 
 
-def _decode_large(piece: Piece, handles: list[Handle], space: Space, peek: bool) -> Iterator[Decoded]:
-    """A `peek` gets the first rows of each row group ahead of all its rows."""
+def _decode_in_ranges(piece: Piece, handles: list[Handle], space: Space, peek: bool) -> Iterator[Decoded]:
+    """A `peek` first gets a few rows by columns, in little memory. It gets them again if it goes on."""
     for run in _runs(piece):
         coded, single = _dictionaries(piece, run), len(run) == 1 and bool(piece.projection.leaves)
         if single and peek:
             first = run[0]._replace(n_rows=min(run[0].n_rows, batches.PEEK_ROWS))
             yield from _whole(piece, [first], [partial(handles[0].head, coded)], space)
-        if single and piece.projection.streams(run[0].n_rows):
-            yield from _stream(piece, run[0], handles[0], coded, len(handles))
+        if single and (peek or piece.projection.streams(run[0].n_rows)):
+            yield from _stream(piece, run[0], handles, coded, peek)
         else:
             yield from _whole(piece, run, [partial(one.read, coded) for one in handles], space)
 
@@ -173,21 +177,22 @@ def _dictionaries(piece: Piece, run: list[RowGroup]) -> list[int]:
 def _is_coded(chunk: Any) -> bool:
     encodings = " ".join(chunk.encodings)
     most = 3 * chunk.num_values + min(3 * chunk.num_values + 2**16, limits.MB)
-    return bool(
-        "DICTIONARY" in encodings and "DELTA" not in encodings and chunk.total_uncompressed_size <= most
-    )
+    repeats: bool = chunk.total_uncompressed_size <= most
+    return "DICTIONARY" in encodings and "DELTA" not in encodings and repeats
 
 
 def _stream(
-    piece: Piece, group: RowGroup, handle: Handle, coded: list[int], threads: int
+    piece: Piece, group: RowGroup, handles: list[Handle], coded: list[int], peek: bool
 ) -> Iterator[Decoded]:
-    projection, start = piece.projection, group.start
-    size = batches.batch_rows(projection.width)
+    projection, start, handle = piece.projection, group.start, handles[0]
+    size = batches.PEEK_ROWS if peek else batches.batch_rows(projection.width)
     # Arrow's own allocator is quicker, but adds a fifth to what it holds and is slow to give it back.
     pool = pa.system_memory_pool() if projection.memory(group.n_rows) > 2 * limits.READ_BYTES else None
-    reader = handle.reader(pool=pool, buffer_size=_buffer_size(piece), read_dictionary=coded)
+    reader = handle.reader(
+        pool=pool, buffer_size=LOCAL_BUFFER if peek else _buffer_size(piece), read_dictionary=coded
+    )
     with handle.hashing([group.number], projection.flat):
-        for batch in reader.iter_batches(size, [group.number], projection.flat, use_threads=threads > 1):
+        for batch in reader.iter_batches(size, [group.number], projection.flat, use_threads=len(handles) > 1):
             yield pa.Table.from_batches([batch]), start, batch.num_rows
             start += batch.num_rows
             del batch
@@ -220,16 +225,18 @@ def _read_columns(piece: Piece, run: list[RowGroup], n_rows: int, reads: list[Re
     room = space.columns(len(leaves), n_rows) if piece.projection.is_large(n_rows) else None
 
     def work(read: Read) -> None:
-        for number in waiting:
-            table = read(_numbers(run), calls[number])
-            _require_rows(table.num_rows, n_rows)
-            kept = table.columns if room is None else (moved(column, room) for column in table.columns)
-            found[number] = list(zip(table.schema.names, kept))
+        try:
+            for number in waiting:
+                table = read(_numbers(run), calls[number])
+                _require_rows(table.num_rows, n_rows)
+                kept = table.columns if room is None else (moved(column, room) for column in table.columns)
+                found[number] = list(zip(table.schema.names, kept))
+        finally:
+            list(waiting)  # After an error or an interrupt, this stops the others.
 
-    if len(reads) == 1 or len(calls) == 1:
+    with ThreadPoolExecutor(len(reads)) as pool:
+        others = pool.map(work, reads[1 : len(calls)])
         work(reads[0])
-    else:
-        with ThreadPoolExecutor(len(reads)) as pool:
-            list(pool.map(work, reads))
+        list(others)
     names, columns = zip(*(named for number in sorted(found) for named in found[number]))
     return pa.Table.from_arrays(list(columns), list(names))

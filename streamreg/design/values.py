@@ -55,7 +55,7 @@ def as_numbers(column: Column) -> Floats:
 
 
 def _decimals(column: Column) -> Column:
-    """The nearest doubles. Arrow's own cast can be a unit off, which moves a row across a bin edge."""
+    """The nearest doubles, up to 15 digits. Arrow's cast can be a unit off, and so cross a bin edge."""
     kind = column.type
     if not 0 < kind.scale <= 15:  # With more places, few values would have an exact number of units.
         return column.cast(_DOUBLE, safe=False)

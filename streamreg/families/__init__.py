@@ -11,9 +11,13 @@ from streamreg.options import check_choice
 
 
 @functools.cache
-def families() -> dict[str, type[Family]]:
+def _import_all() -> None:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")
+
+
+def families() -> dict[str, type[Family]]:
+    _import_all()
     return dict(sorted(Family.known.items()))
 
 

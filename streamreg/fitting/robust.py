@@ -1,5 +1,6 @@
 """Sandwich covariances, as R's sandwich package defines them in vcovHC and vcovCL."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -107,6 +108,7 @@ def _cluster_meat(clusters: "_Clusters", scan: Scan, runner: Runner, size: int) 
                 return runner.run(scan, partial(clusters.reduce, None, most), ClusterMeat.merge, _LABEL, room)
             except TooManyClusters:
                 runner.passes -= 1  # It stopped early, and counts with the regrouping.
+            gc.collect()  # The traceback holds a batch.
         grouped = stack.enter_context(regrouped(scan, clusters.column, runner, strata != clusters.column))
         split = grouped.grouping.split
         return runner.run(

@@ -159,8 +159,13 @@ class Cluster:
                 f"{limit // limits.MB:,} MB. Give it more, or use smaller row groups or fewer terms."
             )
 
-    def span(self, n_chunks: int) -> int:
-        """How many chunks a task reads. Tasks cost milliseconds each, but long ones share out unevenly."""
+    def span(self, n_chunks: int, statistic_bytes: int | None) -> int:
+        """How many chunks a task reads. Tasks cost milliseconds each, but long ones share out unevenly.
+
+        A task holds as many statistics, so they must be known to be small.
+        """
+        if statistic_bytes is None or statistic_bytes * max(SPANS) > self.statistic_budget():
+            return 1
         count = max(1, sum(worker["nthreads"] for worker in self._known_workers().values()))
         longest = {span: span * math.ceil(n_chunks / span / count) for span in SPANS}
         return max(span for span in SPANS if longest[span] <= UNEVEN * longest[1])

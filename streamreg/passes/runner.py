@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from streamreg import limits
 from streamreg.data.base import Glimpse, Scan
@@ -22,6 +22,13 @@ T = TypeVar("T")
 
 QUIET_SECONDS = 0.3  # Unless it was asked for, a bar appears only in passes that last longer.
 SMALL_CHUNK = 4 * limits.MB  # Not worth a second thread.
+
+
+class _Size(NamedTuple):
+    """Of a statistic."""
+
+    least: int
+    grows: bool
 
 
 class Runner:
@@ -68,18 +75,22 @@ class Runner:
         merge: Callable[[S, S], S],
         label: str = "",
         statistic_bytes: int = 0,
+        grows: bool = False,
     ) -> S:
         """Reduce each chunk's batches, and merge the results pairwise in chunk order.
 
         Both functions must pickle and leave their inputs alone. A chunk may have no batch. `reduce` should
-        drop each batch before it asks for the next, or both are in memory at once.
+        drop each batch before it asks for the next, or both are in memory at once. A statistic that
+        `grows` with the levels or folds found may go past `statistic_bytes`, up to the budget.
         """
-        result: S = self._pass(scan, partial(_unnumbered, reduce), merge, label, statistic_bytes)
+        result: S = self._pass(
+            scan, partial(_unnumbered, reduce), merge, label, _Size(statistic_bytes, grows)
+        )
         return result
 
     def each(self, scan: Scan, function: Callable[[int, Iterator[Any]], T], label: str = "") -> list[T]:
         """`function(chunk number, batches)` for every chunk, in order. A cluster may run one twice."""
-        results: list[T] = self._pass(scan, partial(_listed, function), operator.add, label, 0)
+        results: list[T] = self._pass(scan, partial(_listed, function), operator.add, label, _Size(0, False))
         return results
 
     def map(self, items: Iterable[T], function: Callable[[T], S]) -> list[S]:
@@ -93,13 +104,13 @@ class Runner:
             graph = {("map", n): Task(("map", n), partial(function, item)) for n, item in enumerate(items)}
             return list(threads.compute(graph, list(graph), self.threads, threads.LocalSite()))
 
-    def _pass(self, scan: Scan, function: Any, merge: Any, label: str, statistic_bytes: int) -> Any:
+    def _pass(self, scan: Scan, function: Any, merge: Any, label: str, size: _Size) -> Any:
         job = partial(Job, function, merge, self._checksums and scan.wants_checksums)
         self.passes += not isinstance(scan, Glimpse)
         if self.cluster is None or scan.local:
-            result, receipt = self._locally(scan, job, label, statistic_bytes)
+            result, receipt = self._locally(scan, job, label, size.least)
         else:
-            result, receipt = self._remotely(self.cluster, scan, job, label, statistic_bytes)
+            result, receipt = self._remotely(self.cluster, scan, job, label, size)
         if receipt.whole:
             scan.finish(receipt)
         return result
@@ -135,12 +146,13 @@ class Runner:
         return workers, self.threads // workers
 
     def _remotely(
-        self, cluster: Cluster, scan: Scan, job: Callable[[tasks.Site], Job], label: str, statistic_bytes: int
+        self, cluster: Cluster, scan: Scan, job: Callable[[tasks.Site], Job], label: str, size: _Size
     ) -> Outcome:
         from streamreg.passes.graph import build_graph
 
-        cluster.require_room(max(chunk.memory for chunk in scan.chunks), statistic_bytes)
-        graph = build_graph(scan, job(WorkerSite(statistic_bytes)), cluster.span(len(scan.chunks)))
+        cluster.require_room(max(chunk.memory for chunk in scan.chunks), size.least)
+        span = cluster.span(len(scan.chunks), None if size.grows else size.least)
+        graph = build_graph(scan, job(WorkerSite(size.least)), span)
         with self._progress(label, len(graph.leaves), "tasks") as report:
             outcome: Outcome = cluster.compute(graph, report)
         return outcome

@@ -1,6 +1,8 @@
 import itertools
 import pickle
 import shutil
+import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -122,6 +124,39 @@ def test_a_large_row_group_is_copied_a_part_at_a_time(kind, where, n_batches, tm
     found = batches_of(open_source(path, where=where).scan(["x"]))
     assert (len(found), values_of(found, "x")) == (n_batches, list(range(19_999)))
     assert (np.diff(ids_of(found)) == 1).all()
+
+
+def test_a_failing_column_stops_the_other_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr(row_groups, "CALL_BYTES", 1)
+    path, read_leaves, failed = (
+        write(tmp_path / "a.parquet", random_columns(20_000, 40)),
+        [],
+        threading.Event(),
+    )
+
+    def failing(handle, coded, groups, leaves, real=row_groups.Handle.read):
+        read_leaves.append(leaves)
+        if leaves == [1]:
+            failed.set()
+            raise OSError("a bad page")
+        failed.wait(30)
+        time.sleep(0.05)
+        return real(handle, coded, groups, leaves)
+
+    monkeypatch.setattr(row_groups.Handle, "read", failing)
+    with dask.config.set(num_workers=2), pytest.raises(DataError, match="a.parquet.*a bad page"):
+        read(path)
+    assert len(read_leaves) < 20
+
+
+def test_a_peek_reads_no_further_than_its_first_match(tmp_path, monkeypatch):
+    path = write(
+        tmp_path / "a.parquet", {"x": np.arange(300_000.0)}, use_dictionary=False, data_page_size=8192
+    )
+    monkeypatch.setattr(row_groups.Handle, "read", None)
+    assert open_source(path, where=[("x", ">=", 5000)]).scan(["x"]).peek().columns["x"].to_pylist() == list(
+        range(5000, 5120)
+    )
 
 
 def test_space_is_lent_again_only_when_nothing_refers_to_it():

@@ -1,5 +1,9 @@
 """SGD against optima that SciPy finds from the objective as documented."""
 
+import _thread
+import itertools
+import threading
+
 import dask
 import numpy as np
 import pandas as pd
@@ -137,8 +141,8 @@ def test_kernel_slopes_are_the_families(name):
     rng, y = np.random.default_rng(0), make(name, 400)["y"].to_numpy(float)
     eta = rng.normal(size=(3 if name == "multinomial" else 1, 400)) * rng.choice([0.01, 1, 30], 400)
     weights, found = rng.random(400), np.empty_like(eta)
-    with losses.kernel_loss(family, None, len(eta)) as (link, power, function, _):
-        slopes(link, power, eta, y, weights, found)
+    link, power, function, _ = losses.with_loss(tuple, family, None, len(eta))
+    slopes(link, power, eta, y, weights, found)
     assert not function
     expected = family.losses(np.ascontiguousarray(eta.T)[:, :, None], y[:, None, None])[1][:, :, 0].T
     np.testing.assert_allclose(found, weights * expected, rtol=1e-7, atol=1e-14)
@@ -152,14 +156,20 @@ def test_a_loss_that_the_kernel_lacks_is_asked_of_the_family(name, monkeypatch):
     np.testing.assert_allclose(sr.fit(FORMULA, **options, **FAMILIES[name]).coef, compiled.coef, atol=1e-9)
 
 
-def test_an_interrupt_in_a_familys_loss_comes_through_the_kernel(monkeypatch):
+@pytest.mark.parametrize("ending", [ZeroDivisionError, KeyboardInterrupt])
+def test_an_error_or_an_interrupt_in_a_familys_loss_comes_through_the_kernel(ending, monkeypatch):
+    calls = itertools.count()
+
     def interrupted(family, eta, y, whole=PowerFamily.losses):
-        if len(eta) == 7:
-            raise KeyboardInterrupt
+        if len(eta) == 7 and next(calls) == 0:
+            assert threading.current_thread() is not threading.main_thread()
+            if ending is ZeroDivisionError:
+                raise ending
+            _thread.interrupt_main()
         return whole(family, eta, y)
 
     monkeypatch.setattr(PowerFamily, "losses", interrupted)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(ending):
         sr.fit(FORMULA, make("gamma", 700), family="gamma", solver=sr.SGD(epochs=1, batch_size=7))
 
 

@@ -242,7 +242,8 @@ def test_errors_and_interrupts_cancel_cluster_tasks(client):
 def test_tasks_are_few_and_evenly_shared_and_keep_the_merge_tree(n_chunks, n_tasks, client):
     runner, scan = Runner(client), NumberScan(n_chunks)
     assert runner.run(scan, names, bracket) == Runner().run(scan, names, bracket)
-    assert -(-n_chunks // runner.cluster.span(n_chunks)) == n_tasks
+    assert -(-n_chunks // runner.cluster.span(n_chunks, 0)) == n_tasks
+    assert runner.cluster.span(n_chunks, None) == runner.cluster.span(n_chunks, 50 * limits.MB) == 1
     assert len(set(runner.each(scan, lambda *_: os.getpid()))) == 2
 
 

@@ -15,6 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamreg as sr
+from streamreg.families import Family, families
+from streamreg.families.poisson import Poisson
 from streamreg.storage import archive
 from tests.faults.examples import BASE, base, error_naming
 
@@ -175,3 +177,14 @@ def test_mutated_documents_are_refused_or_usable(tmp_path):
         except sr.StreamregError:
             refused += 1
     assert 300 < refused < 600
+
+
+def test_a_family_defined_after_a_fit_is_saved_and_named(tmp_path, monkeypatch):
+    sr.fit("y ~ x", base())
+    monkeypatch.setattr(Family, "known", dict(families()))
+
+    class Late(Poisson):
+        name = "late"
+
+    sr.fit("y ~ x", base(), family="late").save(tmp_path / "late.srm")
+    assert sr.load(tmp_path / "late.srm").coef.equals(sr.fit("y ~ x", base(), family="poisson").coef)

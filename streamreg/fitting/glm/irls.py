@@ -158,9 +158,8 @@ def _solve_from_pass(
 
 def _guide(problem: Problem, point: Point) -> Guide:
     total = problem.mean_information * problem.weight
-    levels = problem.layout.indicators & (
-        not problem.family.grouped
-    )  # The sample is topped up with rare ones.
+    # The sample is topped up with rare levels.
+    levels = problem.layout.indicators & (not problem.family.grouped)
     largest = np.tile(problem.reach**2 * ~levels, problem.shape[0]) * total / problem.sample.n
     leverage = largest / np.maximum(np.diag(point.hessian) + 1e-300, largest)
     return Guide(

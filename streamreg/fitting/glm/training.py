@@ -86,9 +86,8 @@ class Training:
         if predictors > 1:  # A free term can be moved in all classes at once to no effect, so one is held.
             movable[0] &= factors > 0
         resolution = problem.variance_unit * self.dispersion / problem.weight
-        sway = problem.reach * np.where(
-            problem.layout.indicators, 1.0, 0.25
-        )  # These move all their rows alike.
+        # A level moves all its rows alike.
+        sway = problem.reach * np.where(problem.layout.indicators, 1.0, 0.25)
         l1, l2, deviations, reach, sway = (
             np.tile(array, predictors) for array in (l1, l2, deviations, problem.reach, sway)
         )

@@ -55,9 +55,9 @@ def fit_least_squares(spec: Spec, design: Design, scan: Scan, runner: Runner) ->
 def collect(spec: Spec, design: Design, scan: Scan, runner: Runner) -> Squares:
     budget = runner.statistic_budget
     needed = check_room(design, [0] * len(design.slots), folds_per_task(design), budget)
-    return runner.run(
-        scan, partial(sum_squares, design, spec.family, budget), Squares.merge, "reading", needed
-    )
+    reduce = partial(sum_squares, design, spec.family, budget)
+    grows = bool(design.slots or (design.cv and design.cv.column))
+    return runner.run(scan, reduce, Squares.merge, "reading", needed, grows)
 
 
 def decompose(rows: Rows, layout: Layout, y_centre: float) -> Floats:

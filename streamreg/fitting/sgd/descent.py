@@ -8,7 +8,7 @@ import numpy as np
 from streamreg.arrays import Bools, Floats
 from streamreg.design.block import NO_VALUES, Block
 from streamreg.families.base import Family
-from streamreg.fitting.sgd.losses import kernel_loss
+from streamreg.fitting.sgd.losses import Loss, with_loss
 from streamreg.fitting.sgd.replay import Replay, bends
 from streamreg.kernels import sgd as kernels
 from streamreg.options import SGD
@@ -147,7 +147,6 @@ class Descent:
 
     def _sweep(self, start: Point, gradient: Floats, scaling: Scaling, steps: int, rate: float) -> Point:
         replay, block, adaptive = self.replay, self.block, self.solver.learning_rate is None
-        assert block.y is not None and block.weights is not None
         cuts = np.arange(steps + 1) * replay.n // steps
         batches = np.column_stack([cuts[:-1], cuts[1:]])[self.rng.permutation(steps)]
         # Batches of fewer rows than terms are noisy, so their rates start lower.
@@ -155,13 +154,17 @@ class Descent:
         rates = rate * kernels.DECAY / (np.arange(steps) + delay) if adaptive else np.full(steps, rate)
         cycles = min(3 + replay.n // steps, 200) * bool(self.l1[: replay.core].any())
         anchor, move = self.coef + start.move, np.zeros_like(self.coef)
-        with kernel_loss(self.family, block, move.shape[1]) as loss:
-            self.promise = kernels.sweep(
+
+        def sweep(loss: Loss) -> float:
+            assert block.y is not None and block.weights is not None
+            return kernels.sweep(
                 replay.x, replay.codes, block.slot_values, block.y, block.weights, *loss,
                 np.ascontiguousarray(start.eta.T), np.ascontiguousarray(start.slope.T), batches, rates, rate,
                 adaptive, gradient, scaling.curvature, self.spring, replay.counts, self.l1, self.l2,
                 scaling.matrix, scaling.inverse, self.springs, cycles, anchor, move,
             )  # fmt: skip
+
+        self.promise = with_loss(sweep, self.family, block, move.shape[1])
         return self.at(np.where(anchor + move == 0, -self.coef, start.move + move))
 
 

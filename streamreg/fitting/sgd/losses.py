@@ -1,8 +1,9 @@
 """How the kernel of the steps gets a family's slopes."""
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import numpy as np
 
@@ -15,19 +16,16 @@ from streamreg.families.multinomial import Multinomial
 from streamreg.families.tweedie import PowerFamily
 from streamreg.kernels.sgd import LINKS
 
+Loss = tuple[int, float, int, Floats]  # The `link`, `power`, `function` and `board` of the kernel.
+
 _COMPILED = {family.losses for family in (Gaussian, Binomial, Multinomial, PowerFamily)}
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
-@contextmanager
-def kernel_loss(family: Family, block: Block, predictors: int) -> Iterator[tuple[int, float, int, Floats]]:
-    """The `link`, `power`, `function` and `board` of `sweep`.
-
-    The common losses are compiled into it, since a call to Python for each batch costs tens of microseconds.
-    """
+def with_loss(sweep: Callable[[Loss], float], family: Family, block: Block, predictors: int) -> float:
+    """The common losses are compiled in, since a call to Python for each batch costs tens of microseconds."""
     if type(family).losses in _COMPILED and family.link in LINKS:
-        yield LINKS.index(family.link), getattr(family, "power", 0.0), 0, np.empty((0, 0))
-        return
+        return sweep((LINKS.index(family.link), getattr(family, "power", 0.0), 0, np.empty((0, 0))))
     board, failures = np.empty((block.n, predictors)), list[BaseException]()
 
     def slopes(start: int, stop: int) -> None:
@@ -39,7 +37,16 @@ def kernel_loss(family: Family, block: Block, predictors: int) -> Iterator[tuple
         except BaseException as error:  # It cannot pass through the kernel.
             failures.append(error)
 
-    function = _CALLBACK(slopes)
-    yield -1, 0.0, ctypes.cast(function, ctypes.c_void_p).value or 0, board
+    def run() -> float:
+        function = _CALLBACK(slopes)  # Here it lives as long as the kernel runs, whoever stops waiting.
+        return sweep((-1, 0.0, ctypes.cast(function, ctypes.c_void_p).value or 0, board))
+
+    # On the main thread, Ctrl-C could strike `slopes` before its `try`, and be lost.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            promise = pool.submit(copy_context().run, run).result()
+        except BaseException as error:
+            failures.append(error)
     if failures:
         raise failures[0]
+    return promise
