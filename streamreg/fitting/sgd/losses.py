@@ -31,9 +31,8 @@ def with_loss(sweep: Callable[[Loss], float], family: Family, block: Block, pred
     def slopes(start: int, stop: int) -> None:
         try:
             if not failures:
-                board[start:stop] = family.row_losses(board[start:stop, :, None], block[start:stop])[1][
-                    ..., 0
-                ]
+                _, slope = family.row_losses(board[start:stop, :, None], block[start:stop])
+                board[start:stop] = slope[:, :, 0]
         except BaseException as error:  # It cannot pass through the kernel.
             failures.append(error)
 
