@@ -25,7 +25,7 @@ class Handle:
     def _spans(self, groups: list[int], leaves: list[int]) -> Iterator[Span]:
         return column_spans(self._file.metadata(), groups, leaves, self._file.entry.size)
 
-    def reader(self, **settings: Any) -> Any:
+    def _open(self, **settings: Any) -> Any:
         if self._reader is None or settings != self._settings:
             source = self.source if self._hashes or self.source.native is None else self.source.native
             self._reader = open_reader(source, metadata=self._file.parsed, **settings)
@@ -43,10 +43,22 @@ class Handle:
         if self.source.native is None:
             self.source.hold(self._spans(groups, leaves))
         with self.hashing(groups, leaves):
-            return self.reader(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
+            return self._open(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
+
+    def stream(self, size: int, group: int, leaves: list[int], **settings: Any) -> Iterator[Any]:
+        """Tables of `size` rows, but for the last. Arrow cuts a batch short where a dictionary ends."""
+        held: list[Any] = []
+        with self.hashing([group], leaves):
+            for batch in self._open(**settings).iter_batches(size, [group], leaves, use_threads=False):
+                held.append(batch)
+                del batch
+                if sum(map(len, held)) >= size:
+                    yield pa.Table.from_batches([held.pop(0) for _ in range(len(held))])
+            if held:
+                yield pa.Table.from_batches(held)
 
     def head(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
-        reader = self.reader(buffer_size=LOCAL_BUFFER, read_dictionary=coded)
+        reader = self._open(buffer_size=LOCAL_BUFFER, read_dictionary=coded)
         found = reader.iter_batches(batches.PEEK_ROWS, groups, leaves, use_threads=False)
         return pa.Table.from_batches([first]) if (first := next(found, None)) else pa.table({})
 

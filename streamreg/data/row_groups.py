@@ -1,5 +1,6 @@
 """Decoding row groups, each in the way that needs the least memory."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -49,6 +50,11 @@ class Projection:
     @property
     def flat(self) -> list[int]:
         return [leaf for leaves in self.leaves for leaf in leaves]
+
+    def shares(self, n_columns: int) -> list[list[int]]:
+        """The leaves of so many columns at a time."""
+        starts = range(0, len(self.leaves), n_columns)
+        return [[leaf for leaves in self.leaves[n : n + n_columns] for leaf in leaves] for n in starts]
 
     def streams(self, n_rows: int) -> bool:
         return self._stream_bytes() < n_rows * self.width
@@ -184,24 +190,38 @@ def _is_coded(chunk: Any) -> bool:
 def _stream(
     piece: Piece, group: RowGroup, handles: list[Handle], coded: list[int], peek: bool
 ) -> Iterator[Decoded]:
-    projection, start, handle = piece.projection, group.start, handles[0]
+    """Each handle streams a share of the columns. Arrow's own threads would queue for the one file."""
+    projection, stop = piece.projection, group.start + group.n_rows
     size = batches.PEEK_ROWS if peek else batches.batch_rows(projection.width)
     # Arrow's own allocator is quicker, but adds a fifth to what it holds and is slow to give it back.
-    pool = pa.system_memory_pool() if projection.memory(group.n_rows) > 2 * limits.READ_BYTES else None
-    reader = handle.reader(
-        pool=pool, buffer_size=LOCAL_BUFFER if peek else _buffer_size(piece), read_dictionary=coded
-    )
-    with handle.hashing([group.number], projection.flat):
-        for batch in reader.iter_batches(size, [group.number], projection.flat, use_threads=len(handles) > 1):
-            yield pa.Table.from_batches([batch]), start, batch.num_rows
-            start += batch.num_rows
-            del batch
-    _require_rows(start - group.start, group.n_rows)
+    memory = pa.system_memory_pool() if projection.memory(group.n_rows) > 2 * limits.READ_BYTES else None
+    buffer_size = LOCAL_BUFFER if peek else _buffer_size(piece)
+    streams = [
+        handle.stream(size, group.number, leaves, pool=memory, buffer_size=buffer_size, read_dictionary=coded)
+        for handle, leaves in zip(handles, projection.shares(-(-len(projection.leaves) // len(handles))))
+    ]
+    with ThreadPoolExecutor(len(streams)) as pool:
+
+        def taken(n_rows: int) -> list[Any]:
+            others = pool.map(next, streams[1:], itertools.repeat(()))
+            return [_checked(table, n_rows) for table in (next(streams[0], ()), *others)]
+
+        for start in range(group.start, stop, size):
+            yield _side_by_side(taken(min(size, stop - start))), start, min(size, stop - start)
+        taken(0)  # This completes the checksums.
 
 
-def _require_rows(found: int, promised: int) -> None:
-    if found != promised:
-        raise OSError(f"a row group has {found} rows where its footer says {promised}")
+def _side_by_side(tables: Sequence[Any]) -> Any:
+    if len(tables) == 1:
+        return tables[0]
+    names = [name for table in tables for name in table.schema.names]
+    return pa.Table.from_arrays([column for table in tables for column in table.columns], names)
+
+
+def _checked(table: Any, n_rows: int) -> Any:
+    if len(table) != n_rows:
+        raise OSError("a row group has more or fewer rows than its footer says")
+    return table
 
 
 def _whole(piece: Piece, run: list[RowGroup], reads: list[Read], space: Space) -> Iterator[Decoded]:
@@ -215,28 +235,25 @@ def _whole(piece: Piece, run: list[RowGroup], reads: list[Read], space: Space) -
 
 def _read_columns(piece: Piece, run: list[RowGroup], n_rows: int, reads: list[Read], space: Space) -> Any:
     """A few columns at a time, on a thread for each of `reads`. Arrow's own threads are often idle."""
-    leaves = piece.projection.leaves
+    projection, longest = piece.projection, max(n_rows, piece.groups[0].n_rows)  # A peek decodes whole pages.
     size = REMOTE_CALL_BYTES // len(reads) if piece.file.entry.store else CALL_BYTES
-    step = max(1, size // (8 * max(n_rows, piece.groups[0].n_rows)))  # A peek decodes whole pages.
-    calls = [
-        [leaf for column in leaves[n : n + step] for leaf in column] for n in range(0, len(leaves), step)
-    ]
-    waiting, found = iter(range(len(calls))), dict[int, list[tuple[str, Any]]]()
-    room = space.columns(len(leaves), n_rows) if piece.projection.is_large(n_rows) else None
+    calls = projection.shares(max(1, size // (8 * longest)))
+    waiting, tables = iter(range(len(calls))), [None] * len(calls)
+    room = space.columns(len(projection.leaves), n_rows) if projection.is_large(n_rows) else None
 
     def work(read: Read) -> None:
         try:
             for number in waiting:
-                table = read(_numbers(run), calls[number])
-                _require_rows(table.num_rows, n_rows)
-                kept = table.columns if room is None else (moved(column, room) for column in table.columns)
-                found[number] = list(zip(table.schema.names, kept))
+                table = _checked(read(_numbers(run), calls[number]), n_rows)
+                tables[number] = table if room is None else moved(table, room)
         finally:
             list(waiting)  # After an error or an interrupt, this stops the others.
 
-    with ThreadPoolExecutor(len(reads)) as pool:
-        others = pool.map(work, reads[1 : len(calls)])
+    if len(reads) == 1 or len(calls) == 1:
         work(reads[0])
-        list(others)
-    names, columns = zip(*(named for number in sorted(found) for named in found[number]))
-    return pa.Table.from_arrays(list(columns), list(names))
+    else:
+        with ThreadPoolExecutor(len(reads)) as pool:
+            others = pool.map(work, reads[1:])
+            work(reads[0])
+            list(others)
+    return _side_by_side(tables)

@@ -32,8 +32,12 @@ class Space:
         return iter(np.ndarray((count, n_rows), np.float64, lent))
 
 
-def moved(column: Any, room: Iterator[Floats]) -> Any:
-    """A chunked array, in the next place of `room` if it holds numbers of eight bytes."""
+def moved(table: Any, room: Iterator[Floats]) -> Any:
+    """With its numbers of eight bytes in the next places of `room`."""
+    return pa.Table.from_arrays([_moved(column, room) for column in table.columns], schema=table.schema)
+
+
+def _moved(column: Any, room: Iterator[Floats]) -> Any:
     if column.type not in _EIGHT_BYTES or column.num_chunks != 1 or column.chunk(0).offset:
         return column
     (valid, values), place = column.chunk(0).buffers(), next(room)

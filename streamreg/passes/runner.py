@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
+import pyarrow as pa
+
 from streamreg import limits
 from streamreg.data.base import Glimpse, Scan
 from streamreg.data.space import Space
@@ -122,7 +124,9 @@ class Runner:
         total = scan.n_rows if scan.rows_read is None else scan.rows_read
         with self._progress(label, total, "rows") as report, threads.limit_blas(1):
             site = threads.LocalSite(cores, report)
-            site.space = Space(max(chunk.memory for chunk in scan.chunks))
+            site.space = Space(reading := max(chunk.memory for chunk in scan.chunks))
+            if reading > limits.READ_BYTES:  # What Arrow kept from the last pass, new threads may not reuse.
+                pa.default_memory_pool().release_unused()
             if workers > 1 and len(scan.chunks) < 4 * workers:  # The last chunks would leave cores idle.
                 site.kernel_cores = 2
             if len(scan.chunks) == 1 and not scan.dependencies()[1]:

@@ -161,7 +161,7 @@ def test_a_peek_reads_no_further_than_its_first_match(tmp_path, monkeypatch):
 
 def test_space_is_lent_again_only_when_nothing_refers_to_it():
     space = Space()
-    held = moved(pa.chunked_array([[1.0, None]]), space.columns(1, 2))[1:]
+    held = moved(pa.table({"x": [1.0, None]}), space.columns(1, 2))["x"].chunk(0)[1:]
     address = held.buffers()[1].address
     other = next(space.columns(1, 2))
     assert other.ctypes.data != address
