@@ -2,8 +2,10 @@
 
 import io
 import logging
+import math
 import threading
 import uuid
+from collections import Counter
 from contextlib import contextmanager
 
 import boto3
@@ -36,9 +38,12 @@ class Server:
 
     def __call__(self, environ, respond):
         if "HTTP_RANGE" in environ:
-            if self.fails():
+            request = environ["PATH_INFO"], environ["HTTP_RANGE"]
+            if self.fails() and self.refused[request] < self.most_refusals:
+                self.refused[request] += 1
                 respond("400 Bad Request", [("Content-Type", "text/xml")])
                 return [f"<Error><Code>Hiccup</Code><Message>{SECRET}</Message></Error>".encode()]
+            del self.refused[request]
             start, end = environ["HTTP_RANGE"].removeprefix("bytes=").split("-")
             self.ranges.append(int(end) - int(start) + 1)
         if "list-type=2" in environ["QUERY_STRING"]:
@@ -49,6 +54,7 @@ class Server:
     def reset(self):
         """A new bucket, and no more failures."""
         self.bucket, self.ranges, self.pages, self.fails = uuid.uuid4().hex, [], 0, lambda: False
+        self.refused, self.most_refusals = Counter(), math.inf  # Of one request, in a row.
         self.client.create_bucket(Bucket=self.bucket)
 
     def contents(self, prefix=""):

@@ -147,6 +147,7 @@ def test_ctrl_c_cancels_a_job_and_leaves_nothing(command, s3, url, folder, clust
         [sys.executable, "-m", "streamreg", command, *words],
         env=os.environ | settings,
         stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
     )
 
     def interrupt():

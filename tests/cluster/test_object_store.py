@@ -43,6 +43,7 @@ def test_a_store_that_fails_some_requests(s3, url, folder, client, streamed):
 
     count = itertools.count(1)
     s3.fails = lambda: next(count) % 9 == 0
+    s3.most_refusals = 3  # Among concurrent requests, one could be the ninth at each of its four tries.
     assert_same(conditional(url, client=client, storage_options=s3.options), conditional(folder))
     assert next(count) > 27
 
