@@ -68,7 +68,11 @@ def measure_passes(folder: Path, formula: str, options: dict[str, Any]) -> list[
 
 
 def statistics(parent: Path) -> None:
-    print("| Shape | Job | Pass | CPU for a full chunk | Sent | Statistic | One merge |\n" + "|---" * 7 + "|")
+    print(
+        "| Shape | Job, last pass | CPU for a full chunk | Sent | Statistic | One merge |\n"
+        + "|---" * 6
+        + "|"
+    )
     for shape, n_rows in SHAPES.items():
         truth = data_gen.write(
             data_gen.Spec(shape, n_rows, families=("gaussian", "binomial")), parent / shape
@@ -77,8 +81,7 @@ def statistics(parent: Path) -> None:
             formula = truth[f"y_{options.get('family', 'gaussian')}"]["formula"]
             if shape == "wide" and "family" in options:  # The trial has too few rows for its sample.
                 continue
-            for number, row in enumerate(measure_passes(parent / shape, formula, options)[:2], 1):
-                print(f"| {shape} | {job} | {number} | {row} |", flush=True)
+            print(f"| {shape} | {job} | {measure_passes(parent / shape, formula, options)[-1]} |", flush=True)
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,7 @@ def _cluster(
 THREADS = Contender("streamreg, two threads", ours.fit, {"workers": 0})
 ONE_WORKER = Contender("streamreg, one worker", ours.fit, {"workers": 1})
 ONE_WORKER_LASSO = replace(ONE_WORKER, options={"workers": 1, **CV_LASSO.options})
+ONE_CORE = Contender("streamreg, one worker and core", ours.fit, {"workers": 1, "one_core": True})
 HELP = "import sys; from streamreg.cli import main; sys.argv = ['streamreg', '--help']; main()"
 
 # fmt: off
@@ -144,6 +145,8 @@ JOBS = [
     _cluster("workers-ols", DENSE_4M, "gaussian", (ONE_WORKER,), 1.8),
     replace(_cluster("workers-lasso", DENSE_4M, "gaussian", (ONE_WORKER_LASSO,), 1.8), ours=CV_LASSO),
     _cluster("workers-logistic", DENSE_4M, "binomial", (ONE_WORKER,), 1.8),
+    _cluster("cores-ols", DENSE_4M, "gaussian", (ONE_CORE,), 1.8),
+    _cluster("cores-logistic", DENSE_4M, "binomial", (ONE_CORE,), 1.8),
     _cluster("daskml-ols", DENSE, "gaussian", c.DASK_ML, 10, **NO_WORSE),
     _cluster("daskml-logistic", DENSE, "binomial", c.DASK_ML, 10, **NO_WORSE),
     Job("spark-ols", DENSE, "gaussian", FIT, (c.SPARK,), **NO_WORSE),

@@ -24,10 +24,12 @@ METRICS = {"gaussian": ["rmse", "mae", "r2"], "binomial": ["log_loss", "accuracy
 DIAGNOSTICS = ["breusch_pagan", "jarque_bera", "durbin_watson", "reset"]
 
 
-def fit(task: Task, clock: Clock, workers: int = 2, **choices: Any) -> Outcome:
+def fit(task: Task, clock: Clock, workers: int = 2, one_core: bool = False, **choices: Any) -> Outcome:
     """`choices` are options of `sr.fit`; a pair such as ("Lasso", {"alpha": 0.1}) stands for that object."""
     import streamreg as sr
 
+    if one_core:  # The scheduler's thread and the workers inherit it.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     data, options = _source(task), _options(task, **choices)
     if task.job.way == "cluster" and workers:
         options["client"] = inputs.cluster(workers)
