@@ -42,8 +42,11 @@ class Handle:
     def read(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
         if self.source.native is None:
             self.source.hold(self._spans(groups, leaves))
+        return self._open(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
+
+    def read_hashed(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
         with self.hashing(groups, leaves):
-            return self._open(read_dictionary=coded).read_row_groups(groups, leaves, use_threads=False)
+            return self.read(coded, groups, leaves)
 
     def stream(self, size: int, group: int, leaves: list[int], **settings: Any) -> Iterator[Any]:
         """Tables of `size` rows, but for the last. Arrow cuts a batch short where a dictionary ends."""
