@@ -29,6 +29,7 @@ class Server:
         self.http = make_server("127.0.0.1", 0, self, threaded=True)
         self.url = f"http://127.0.0.1:{self.http.server_port}"
         self.ranges, self.pages, self.fails = [], 0, lambda: False
+        self.refused, self.most_refusals = Counter(), math.inf  # Of one request, in a row.
         self.options = {
             "key": "dummy-key",
             "secret": SECRET,
@@ -54,7 +55,7 @@ class Server:
     def reset(self):
         """A new bucket, and no more failures."""
         self.bucket, self.ranges, self.pages, self.fails = uuid.uuid4().hex, [], 0, lambda: False
-        self.refused, self.most_refusals = Counter(), math.inf  # Of one request, in a row.
+        self.refused, self.most_refusals = Counter(), math.inf
         self.client.create_bucket(Bucket=self.bucket)
 
     def contents(self, prefix=""):

@@ -161,7 +161,7 @@ def _decode_in_ranges(piece: Piece, handles: list[Handle], space: Space, peek: b
             yield from _stream(piece, run[0], handles, coded, peek)
         elif len(handles) > 1:
             yield from _whole(piece, run, [partial(one.read_hashed, coded) for one in handles], space)
-        else:  # Planning the hashes once is a twentieth quicker.
+        else:  # Planning the hashes once is quicker.
             with handles[0].hashing(_numbers(run), piece.projection.flat):
                 yield from _whole(piece, run, [partial(handles[0].read, coded)], space)
 
