@@ -61,9 +61,8 @@ class Handle:
                 yield pa.Table.from_batches(held)
 
     def head(self, coded: list[int], groups: list[int], leaves: list[int]) -> Any:
-        reader = self._open(buffer_size=LOCAL_BUFFER, read_dictionary=coded)
-        found = reader.iter_batches(batches.PEEK_ROWS, groups, leaves, use_threads=False)
-        return pa.Table.from_batches([first]) if (first := next(found, None)) else pa.table({})
+        settings = {"buffer_size": LOCAL_BUFFER, "read_dictionary": coded}
+        return next(self.stream(batches.PEEK_ROWS, groups[0], leaves, **settings), ())
 
     def close(self) -> None:
         self.source.close()

@@ -11,7 +11,7 @@ from streamreg.design.block import NONE, Block
 from streamreg.design.census import Census
 from streamreg.errors import DataError, OptionError
 from streamreg.families.base import Family, Outcome, weighted_sum
-from streamreg.families.labels import CV_FLOOR, describe, numbers_for
+from streamreg.families.labels import CV_FLOOR, describe, has_fractions, numbers_for
 from streamreg.families.links import LINKS
 from streamreg.kernels.logit import logit_deviances, logit_losses
 from streamreg.options import METRICS
@@ -89,7 +89,7 @@ class Binomial(Family):
     def best_losses(self, y: Floats) -> Floats | float:
         from scipy.special import entr
 
-        return np.asarray(entr(y) + entr(1 - y)) if _fractional(y) else 0.0
+        return np.asarray(entr(y) + entr(1 - y)) if has_fractions(y) else 0.0
 
     def information(self, eta: Floats) -> Floats:
         return LINKS[self.link].information(eta)
@@ -100,7 +100,7 @@ class Binomial(Family):
     def scores(self, metric: str, eta: Floats, block: Block, outcome: Outcome) -> Floats:
         """As in cv.glmnet, which adds the errors of both classes."""
         assert block.y is not None
-        if metric == "deviance" and self.canonical and not _fractional(block.y):
+        if metric == "deviance" and self.canonical and not has_fractions(block.y):
             deviances = np.empty((block.n, eta.shape[2]))
             logit_deviances(eta[:, 0], block.y, math.log(1 / CV_FLOOR - 1), deviances)
             return deviances
@@ -118,7 +118,7 @@ class Binomial(Family):
         from scipy.special import gammaln
 
         assert block.y is not None
-        if not _fractional(block.y):
+        if not has_fractions(block.y):
             return 0.0
         trials = 1.0 if frequency or block.weights is None else block.weights
         ways = gammaln(trials + 1) - gammaln(trials * block.y + 1) - gammaln(trials * (1 - block.y) + 1)
@@ -126,10 +126,6 @@ class Binomial(Family):
 
     def log_likelihood(self, deviance: float, constant: float, census: Census, frequency: bool) -> float:
         return constant - deviance / 2
-
-
-def _fractional(y: Floats) -> bool:
-    return bool(((y > 0) & (y < 1)).any())
 
 
 def _event(event: Any, labels: list[Any], target: str) -> Any:

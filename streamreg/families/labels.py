@@ -36,3 +36,8 @@ def describe(census: Census) -> str:
     labels = sorted(census.labels)
     shown = ", ".join(map(repr, labels[:5])) + ", ..." * (len(labels) > 5)
     return f"only the value {shown}" if len(labels) == 1 else f"{len(labels)} different values ({shown})"
+
+
+def has_fractions(shares: Floats) -> bool:
+    """Whether any lies strictly between 0 and 1."""
+    return bool(((shares > 0) & (shares < 1)).any())

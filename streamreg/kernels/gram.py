@@ -62,26 +62,14 @@ def add_dense(
     `rough` sums take half the time and have seven digits, for Hessians that set the pace but not the answer.
     """
     add, kind = (_add_singles, np.float32) if rough else (_add_doubles, np.float64)
-    add(
-        addresses,
-        n,
-        anchor,
-        weights,
-        grams,
-        _tiles(1, len(addresses), _TILE_BYTES // kind().itemsize, kind)[0],
-    )
+    (tile,) = _tiles(1, len(addresses), _TILE_BYTES // kind().itemsize, kind)
+    add(addresses, n, anchor, weights, grams, tile)
 
 
 def add_dense_by_fold(addresses: Ints, folds: Ints, anchors: Floats, weights: Floats, grams: Floats) -> None:
     """`add_dense` for each fold. Rows are dealt into a tile for each, until one is full."""
-    _add_by_fold(
-        addresses,
-        folds,
-        anchors,
-        weights,
-        grams,
-        _tiles(len(anchors), len(addresses), _FOLD_ROWS, np.float64),
-    )
+    tiles = _tiles(len(anchors), len(addresses), _FOLD_ROWS, np.float64)
+    _add_by_fold(addresses, folds, anchors, weights, grams, tiles)
 
 
 @kernel("i8[1] i8 f8[1] f8[2] f8[3]! f8[2]!")

@@ -8,6 +8,7 @@ import numpy as np
 from streamreg.arrays import Floats
 from streamreg.errors import DataError
 from streamreg.families.base import Family, Outcome
+from streamreg.families.labels import has_fractions
 from streamreg.result import Result
 from streamreg.scoring.observed import Scored
 from streamreg.stats.grouped import Groups, GroupSums
@@ -110,7 +111,7 @@ class _Strata(Measures):
         firsts, sizes = starts[:-1], np.diff(starts)
         if groups.places is not None and (groups.places != np.repeat(groups.places[firsts], sizes)).any():
             raise DataError("The `by` column varies within a stratum. Choose one that keeps strata whole.")
-        if y @ (1 - y) > 0:
+        if has_fractions(y):
             raise DataError("The target holds proportions, but a conditional model needs cases and controls.")
         loss, slope = self.family.row_losses(rows.eta[:, :, None], rows.block)
         null = self.family.row_losses(np.zeros((len(y), 1, 1)), rows.block)[0]

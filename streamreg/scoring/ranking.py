@@ -6,6 +6,7 @@ import numpy as np
 
 from streamreg import limits
 from streamreg.arrays import Bools, Floats, Ints
+from streamreg.families.labels import has_fractions
 from streamreg.stats.grouped import Groups
 from streamreg.stats.ranks import Ranks
 
@@ -27,7 +28,7 @@ class Ranking:
         """See `Measures.rankings`. `wanted` chooses among the rows."""
         capacity, sides = _capacity(2 * len(rankings) * len(groups.keys)), []
         for scores, inside in rankings:
-            whole = weights is None and not inside @ (1 - inside) > 0
+            whole = weights is None and not has_fractions(inside)
             for shares in (1 - inside, inside):
                 rows = np.flatnonzero(shares > 0 if wanted is None else (shares > 0) & wanted)
                 places = None if groups.places is None else groups.places[rows]

@@ -30,31 +30,21 @@ class Factor:
         return solution
 
     @cached_property
-    def _root(self) -> Floats:
-        """The inverse of `upper`."""
-        from scipy.linalg import lapack
-
-        return np.asarray(lapack.dtrtri(self.upper)[0]) if self.kept.any() else self.upper
-
-    @cached_property
     def inverse(self) -> Floats:
         from scipy.linalg import lapack
 
-        half = lapack.dlauum(self._root)[0] if self.kept.any() else self.upper
-        inner = np.add(half, half.T, order="C")
-        np.fill_diagonal(inner, np.diag(half))
+        half = np.triu(lapack.dpotri(self.upper)[0]) if self.kept.any() else self.upper
+        half = half + np.triu(half, 1).T
         if self.kept.all():
-            return np.asarray(inner)
+            return half
         inverse = np.zeros((len(self.kept),) * 2)
-        inverse[np.ix_(self.kept, self.kept)] = inner
+        inverse[np.ix_(self.kept, self.kept)] = half
         return inverse
 
     @property
     def error(self) -> float:
         """About the relative error that rounding in the cross-products causes in a solution."""
-        inflation = np.einsum("ij,ij->i", self._root, self._root) * np.einsum(
-            "ij,ij->j", self.upper, self.upper
-        )
+        inflation = np.diag(self.inverse)[self.kept] * np.einsum("ij,ij->j", self.upper, self.upper)
         return 4 * EPSILON * float(inflation.max(initial=1.0))
 
     def nulls(self, matrix: Floats) -> Floats:
